@@ -1,0 +1,3 @@
+//! Registries and forges, on one HTTP client.
+
+pub mod http;
