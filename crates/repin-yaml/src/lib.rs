@@ -6,6 +6,7 @@
 mod align;
 mod cache;
 mod decode;
+mod emit;
 mod events;
 mod node;
 mod outline;
@@ -14,6 +15,7 @@ mod resolve;
 
 pub use cache::ParseCache;
 pub use decode::{Mode, Str, decode};
+pub use emit::{emit, emit_text, to_json};
 pub use node::{Collection, Kind, Map, Node, Scalar, Seq, Style};
 pub use outline::{Outline, Role, Site};
 pub use parse::{Parsed, parse, parse_one};
