@@ -98,6 +98,14 @@ pub struct Time {
     pub kind: TimeKind,
 }
 
+impl Time {
+    /// Reproducible builds claim a fixed day such as 1970 or 1980, before any container image.
+    pub fn is_real(&self) -> bool {
+        const START_OF_2013: i64 = 1_356_998_400;
+        self.at.as_second() >= START_OF_2013
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum TimeKind {
     /// The registry's own record of the push.
