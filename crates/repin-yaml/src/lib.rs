@@ -7,6 +7,7 @@ mod align;
 mod cache;
 mod decode;
 mod emit;
+pub mod edit;
 mod events;
 mod node;
 mod outline;

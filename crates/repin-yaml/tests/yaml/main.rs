@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+mod editing;
 mod reading;
 
 use repin_source::{File, Text};
