@@ -23,7 +23,7 @@ pub struct Request {
     pub(super) url: Url,
     headers: Vec<(&'static str, String)>,
     /// Headers that go to the first origin alone.
-    private: Vec<(&'static str, SecretString)>,
+    private: Vec<(String, SecretString)>,
     body: Option<Vec<u8>>,
     /// What a server must not get into an error by echoing it.
     secrets: Vec<SecretString>,
@@ -75,8 +75,8 @@ impl Request {
     }
 
     /// A header whose value is `prefix` and then `secret`. It follows no redirect to another origin.
-    pub fn secret_header(mut self, name: &'static str, prefix: &str, secret: &SecretString) -> Self {
-        self.private.push((name, format!("{prefix}{}", secret.expose_secret()).into()));
+    pub fn secret_header(mut self, name: &str, prefix: &str, secret: &SecretString) -> Self {
+        self.private.push((name.to_owned(), format!("{prefix}{}", secret.expose_secret()).into()));
         self.conceal(secret)
     }
 
@@ -146,7 +146,7 @@ impl Request {
         self
     }
 
-    /// Passes by the environment's proxy.
+    /// For a service on the machine's own link: it passes by any proxy, and may be link-local.
     pub fn direct(mut self) -> Self {
         self.direct = true;
         self
@@ -189,10 +189,10 @@ impl Request {
             request = match header::HeaderValue::from_str(secret.expose_secret()) {
                 Ok(mut value) => {
                     value.set_sensitive(true);
-                    request.header(*name, value)
+                    request.header(name, value)
                 }
                 // Sending then fails with an error that does not quote the value.
-                Err(_) => request.header(*name, secret.expose_secret()),
+                Err(_) => request.header(name, secret.expose_secret()),
             };
         }
         match &self.body {
@@ -251,7 +251,11 @@ impl Reply {
         if error.is_eof() {
             return Error::new(&self.url, Fault::Broken("its JSON ends early".into()));
         }
-        self.malformed(if error.is_data() { "its JSON has another shape" } else { "it is not JSON" })
+        self.malformed(if error.is_data() {
+            "its JSON has another shape"
+        } else {
+            "it is not JSON"
+        })
     }
 
     /// The next page that `Link` names. It may be on another origin: see [`Request::to`].
@@ -318,7 +322,8 @@ impl Reply {
             }
         }
         let words = text.split(|c: char| c.is_whitespace() || c.is_control());
-        let spaced = words.filter(|word| !word.is_empty()).flat_map(|w| " ".chars().chain(w.chars()));
+        let spaced =
+            words.filter(|word| !word.is_empty()).flat_map(|w| " ".chars().chain(w.chars()));
         spaced.skip(1).take(MAX_MESSAGE).collect()
     }
 }

@@ -100,12 +100,14 @@ impl Http {
         Self(Arc::new(Pool { shared, clients, gates: Mutex::default() }))
     }
 
-    /// A client with these limits and this count of requests, that also uses `transport`.
-    /// Equal transports share their connections.
+    /// A client that also uses `transport`. It keeps this one's limits, count of requests, CAs and
+    /// proxy, but not its client certificate. Equal transports share their connections.
     pub fn with(&self, transport: &Transport) -> Result<Self, TransportError> {
-        if transport.is_empty() {
+        let own = &self.0.clients.transport;
+        if transport.is_empty() && own.identity.is_none() {
             return Ok(self.clone());
         }
+        let transport = transport.over(own);
         let key = transport.fingerprint();
         let mut pools = self.0.shared.pools.lock();
         if let Some(pool) = pools.get(&key).and_then(Weak::upgrade) {
@@ -132,6 +134,10 @@ impl Http {
     /// that outlasts the attempts.
     pub async fn send(&self, mut request: Request) -> Result<Reply, Error> {
         for _ in 0..MAX_REDIRECTS {
+            if is_link_local(&request.url) && !request.direct {
+                let why = "link-local addresses belong to the cloud's metadata services".to_owned();
+                return Err(Error::new(&request.url, Fault::Unsendable(why)));
+            }
             let reply = self.persist(&request).await?;
             let Some(target) = reply.redirect() else { return Ok(reply) };
             request.redirect(reply.status, target)?;
@@ -238,6 +244,18 @@ impl Http {
 fn backoff(limits: &Limits, tries: u32) -> Duration {
     let doubled = limits.backoff.saturating_mul(1 << (tries - 1).min(5));
     doubled.mul_f64(0.75 + fastrand::f64() / 2.0).min(limits.longest_wait)
+}
+
+/// A registry's redirect or token service must not lead to the machine's own cloud credentials.
+fn is_link_local(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_link_local(),
+        Some(url::Host::Ipv6(address)) => {
+            address.is_unicast_link_local()
+                || address.to_ipv4_mapped().is_some_and(|address| address.is_link_local())
+        }
+        _ => false,
+    }
 }
 
 /// Whether the URL names this machine.

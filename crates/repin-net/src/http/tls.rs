@@ -27,7 +27,10 @@ pub(super) fn config(transport: &Transport) -> Result<ClientConfig, TransportErr
     let builder = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()?
         .dangerous()
-        .with_custom_certificate_verifier(Arc::new(Trust { given: given.transpose()?, algorithms }));
+        .with_custom_certificate_verifier(Arc::new(Trust {
+            given: given.transpose()?,
+            algorithms,
+        }));
     let mut config = match transport.identity.as_ref().map(ExposeSecret::expose_secret) {
         None => builder.with_no_client_auth(),
         Some(pem) => {

@@ -1,6 +1,6 @@
 //! How connections are made: whom to trust, who we are, and through which proxy.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use aws_lc_rs::digest::{Context, SHA256};
@@ -44,6 +44,15 @@ impl Transport {
         self.ca.is_none() && self.identity.is_none() && self.proxy.is_none()
     }
 
+    pub(super) fn over(&self, base: &Self) -> Self {
+        let cas = [&self.ca, &base.ca].into_iter().flatten().cloned();
+        Self {
+            ca: cas.reduce(|own, more| own + "\n" + &more),
+            identity: self.identity.clone(),
+            proxy: self.proxy.as_ref().or(base.proxy.as_ref()).cloned(),
+        }
+    }
+
     pub(super) fn fingerprint(&self) -> Vec<u8> {
         let login = self.proxy.as_ref().and_then(|proxy| proxy.login.as_ref());
         let mut hash = Context::new(&SHA256);
@@ -64,14 +73,15 @@ impl Transport {
 /// A transport's clients, each built when it is first used.
 #[derive(Default)]
 pub(super) struct Clients {
-    tls: Option<Arc<rustls::ClientConfig>>,
+    pub transport: Transport,
+    tls: Option<rustls::ClientConfig>,
     proxy: Option<reqwest::Proxy>,
     proxied: OnceLock<Result<reqwest::Client, String>>,
     direct: OnceLock<Result<reqwest::Client, String>>,
 }
 
 impl Clients {
-    pub fn new(transport: &Transport) -> Result<Self, TransportError> {
+    pub fn new(transport: Transport) -> Result<Self, TransportError> {
         let proxy = transport.proxy.as_ref().map(|proxy| {
             let address = Url::parse(proxy.address.expose_secret().trim()).ok();
             let address = address.filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -82,8 +92,8 @@ impl Clients {
                 None => all,
             })
         });
-        let tls = Some(Arc::new(tls::config(transport)?));
-        Ok(Self { tls, proxy: proxy.transpose()?, ..Self::default() })
+        let (proxy, tls) = (proxy.transpose()?, Some(tls::config(&transport)?));
+        Ok(Self { transport, tls, proxy, ..Self::default() })
     }
 
     pub fn get(&self, url: &Url, direct: bool, limits: &Limits) -> Result<&reqwest::Client, Fault> {
@@ -96,7 +106,7 @@ impl Clients {
 
     fn build(&self, direct: bool, limits: &Limits) -> Result<reqwest::Client, String> {
         let tls = match &self.tls {
-            Some(tls) => rustls::ClientConfig::clone(tls),
+            Some(tls) => tls.clone(),
             None => tls::config(&Transport::default()).map_err(|error| error.to_string())?,
         };
         let builder = reqwest::Client::builder()
