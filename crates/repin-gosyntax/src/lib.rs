@@ -4,6 +4,7 @@ mod duration;
 mod glob;
 mod pattern;
 mod range;
+pub mod template;
 mod version;
 
 pub use duration::{DurationError, parse_age, parse_duration};
