@@ -48,16 +48,25 @@ pub(super) fn wrapped(before: &str, text: &Text, after: &str) -> Text {
     out.finish()
 }
 
+/// Appends a piece borrowed from `text`. An empty one would give its neighbours a second origin.
+pub(super) fn push_piece<'a>(
+    out: &'a mut TextBuilder,
+    text: &Text,
+    piece: &str,
+) -> &'a mut TextBuilder {
+    if piece.is_empty() { out } else { out.push(&text.sub(piece)) }
+}
+
 /// Rewrites some characters. The others keep their origins.
 pub(super) fn escaped(text: &Text, escape: impl Fn(char) -> Option<String>) -> Text {
     let (mut out, mut copied) = (TextBuilder::new(), 0);
     for (at, c) in text.char_indices() {
         if let Some(replacement) = escape(c) {
-            out.push_range(text, copied..at).push_str(&replacement);
+            push_piece(&mut out, text, &text[copied..at]).push_str(&replacement);
             copied = at + c.len_utf8();
         }
     }
-    out.push_range(text, copied..text.len());
+    push_piece(&mut out, text, &text[copied..]);
     out.finish()
 }
 

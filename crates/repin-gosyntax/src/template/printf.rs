@@ -3,7 +3,9 @@
 use repin_source::{Text, TextBuilder};
 
 use super::Value;
-use super::print::{from_number, general, joined, printed, quoted, scientific, wrapped};
+use super::print::{
+    from_number, general, joined, printed, push_piece, quoted, scientific, wrapped,
+};
 
 /// The most that a width or a precision may be.
 const MAX_WIDTH: usize = 10_000;
@@ -12,7 +14,7 @@ pub(super) fn printf(format: &Text, arguments: &[Value]) -> Result<Text, String>
     let mut out = TextBuilder::new();
     let (mut rest, mut next, mut reordered) = (format.as_str(), 0, false);
     while let Some((before, after)) = rest.split_once('%') {
-        out.push(&format.sub(before));
+        push_piece(&mut out, format, before);
         rest = after;
         let Some(verb) = Verb::read(&mut rest) else {
             out.push_str("%!(NOVERB)");
@@ -35,7 +37,7 @@ pub(super) fn printf(format: &Text, arguments: &[Value]) -> Result<Text, String>
         };
         super::functions::within_limit(out.as_str().len())?;
     }
-    out.push(&format.sub(rest));
+    push_piece(&mut out, format, rest);
     if let Some(unused @ [_, ..]) = arguments.get(next..).filter(|_| !reordered) {
         out.push(&wrapped("%!(EXTRA ", &joined(unused.iter().map(with_type), ", "), ")"));
     }

@@ -8,7 +8,7 @@ use repin_source::Text;
 use super::{Function, MAX_DEPTH, Template, TemplateError, Value, functions};
 
 /// The parser recurses once for each `else if`, with no limit of its own.
-const MAX_ELSES: usize = 500;
+const MAX_ELSES: usize = 200;
 
 #[derive(Clone, Debug)]
 pub(super) enum Node {
@@ -61,8 +61,10 @@ pub(super) fn parse(
     source: &Text,
     extra: &[(&'static str, Function)],
 ) -> Result<Template, TemplateError> {
-    if source.matches("else ").count() + source.matches("else\t").count() > MAX_ELSES {
-        let message = format!("the template has more than {MAX_ELSES} `else` branches");
+    let chained =
+        |rest: &&str| ["if", "with"].iter().any(|word| rest.trim_start().starts_with(word));
+    if source.split("else").filter(chained).count() > MAX_ELSES {
+        let message = format!("the template has more than {MAX_ELSES} `else if` branches");
         return Err(TemplateError::unsupported(message, source));
     }
     // The parser stops in silence at a stray `end`, and takes the end of the text for a missing
@@ -156,6 +158,9 @@ impl Lowering<'_> {
         let mut nodes = Vec::new();
         for node in &list.nodes {
             nodes.push(match node {
+                go::Node::Text(literal) if self.range(literal).start >= self.source.len() => {
+                    continue;
+                }
                 go::Node::Text(literal) => Node::Literal(self.source.slice(self.range(literal))),
                 go::Node::Action(action) => Node::Action(self.pipeline(&action.pipe)?),
                 go::Node::If(block) => Node::If(self.block(block, false)?),

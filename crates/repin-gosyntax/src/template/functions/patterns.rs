@@ -3,7 +3,7 @@
 use repin_source::{Text, TextBuilder};
 
 use super::within_limit;
-use crate::template::print::escaped;
+use crate::template::print::{escaped, push_piece};
 use crate::template::{Function, Value};
 use crate::{Pattern, Range, Version};
 
@@ -50,9 +50,9 @@ fn limit(most: i64) -> usize {
 
 fn replace(pattern: &Pattern, text: &Text, template: &Text) -> Result<Text, String> {
     let mut out = TextBuilder::new();
-    for piece in pattern.replacement_pieces(text, template).filter(|piece| !piece.is_empty()) {
+    for piece in pattern.replacement_pieces(text, template) {
         let is_of_text = text.as_bytes().as_ptr_range().contains(&piece.as_ptr());
-        out.push(&if is_of_text { text } else { template }.sub(piece));
+        push_piece(&mut out, if is_of_text { text } else { template }, piece);
         within_limit(out.as_str().len())?;
     }
     Ok(out.finish())

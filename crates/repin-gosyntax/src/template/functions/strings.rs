@@ -3,7 +3,7 @@
 use repin_source::{Text, TextBuilder};
 
 use super::{at_least, within_limit};
-use crate::template::print::{escaped, joined, printed, quoted, wrapped};
+use crate::template::print::{escaped, joined, printed, push_piece, quoted, wrapped};
 use crate::template::printf::printf;
 use crate::template::{Function, Value};
 
@@ -136,11 +136,12 @@ fn replace(text: &Text, old: &str, new: &Text) -> Result<Text, String> {
     let mut out = TextBuilder::new();
     let mut copied = 0;
     for (at, _) in text.match_indices(old) {
-        out.push_range(text, copied..at).push(new);
+        push_piece(&mut out, text, &text[copied..at]);
+        push_piece(&mut out, new, new);
         copied = at + old.len();
         within_limit(out.as_str().len())?;
     }
-    out.push_range(text, copied..text.len());
+    push_piece(&mut out, text, &text[copied..]);
     Ok(out.finish())
 }
 
