@@ -158,11 +158,15 @@ impl Repository {
     /// Whether something untracked stands where a new file or one of its folders would go. Git itself
     /// would overwrite it if it is ignored.
     fn is_taken(&self, path: &[u8], tracked: &FxHashSet<&[u8]>) -> bool {
-        let kind = |path: &[u8]| self.on_disk(path).symlink_metadata().map(|found| found.is_dir());
+        let is_file =
+            |path: &&[u8]| self.on_disk(path).symlink_metadata().is_ok_and(|found| !found.is_dir());
         let folders = (0..path.len()).filter(|&at| path[at] == b'/').map(|at| &path[..at]);
-        let mut in_the_way =
-            folders.filter(|folder| kind(folder).is_ok_and(|is_folder| !is_folder));
-        in_the_way.next().map_or_else(|| kind(path).is_ok(), |file| !tracked.contains(file))
+        if let Some(file) = folders.chain([path]).find(is_file) {
+            return !tracked.contains(file);
+        }
+        fs::read_dir(self.on_disk(path)).into_iter().flatten().flatten().any(|entry| {
+            self.is_taken(&[path, b"/", entry.file_name().as_encoded_bytes()].concat(), tracked)
+        })
     }
 
     /// `None` where the two cannot both be kept.
