@@ -4,6 +4,7 @@ mod cache;
 mod cosign;
 mod credentials;
 mod environment;
+pub mod forge;
 pub mod http;
 pub mod jwt;
 mod registry;
