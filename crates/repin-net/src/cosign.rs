@@ -2,6 +2,7 @@
 
 use aws_lc_rs::signature::{self, ParsedPublicKey, VerificationAlgorithm};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ed25519_dalek::{Digest as _, Sha512, Signature, VerifyingKey};
 use repin_policy::Digest;
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use rustls::pki_types::pem::PemObject;
@@ -23,8 +24,12 @@ static ALGORITHMS: [&dyn VerificationAlgorithm; 7] = [
     &signature::ED25519,
 ];
 
-/// A key, once for each algorithm that it fits.
-pub(crate) struct PublicKey(Vec<ParsedPublicKey>);
+pub(crate) struct PublicKey {
+    /// The key, once for each algorithm that it fits.
+    fits: Vec<ParsedPublicKey>,
+    /// Cosign 3 signs with Ed25519's pre-hashed form, which aws-lc-rs lacks.
+    prehashed: Option<VerifyingKey>,
+}
 
 #[derive(Debug, thiserror::Error)]
 #[error("the key is not an ECDSA, RSA or Ed25519 public key in PEM form")]
@@ -36,7 +41,12 @@ impl PublicKey {
         let der = SubjectPublicKeyInfoDer::from_pem_slice(lines.join("\n").as_bytes());
         let der = der.map_err(|_| BadKey)?;
         let fits = ALGORITHMS.iter().filter_map(|fit| ParsedPublicKey::new(*fit, &der).ok());
-        Some(Self(fits.collect())).filter(|key| !key.0.is_empty()).ok_or(BadKey)
+        let point =
+            der.last_chunk().filter(|_| ParsedPublicKey::new(&signature::ED25519, &der).is_ok());
+        let prehashed = point.and_then(|point| VerifyingKey::from_bytes(point).ok());
+        Some(Self { fits: fits.collect(), prehashed })
+            .filter(|key| !key.fits.is_empty())
+            .ok_or(BadKey)
     }
 
     /// Whether this key signed a "simple signing" payload that names `image`.
@@ -65,9 +75,13 @@ impl PublicKey {
     }
 
     fn signed(&self, message: &[u8], signature: &str) -> bool {
-        let verifies =
-            |bytes: Vec<u8>| self.0.iter().any(|key| key.verify_sig(message, &bytes).is_ok());
-        BASE64_STANDARD.decode(signature.trim()).is_ok_and(verifies)
+        let Ok(bytes) = BASE64_STANDARD.decode(signature.trim()) else { return false };
+        let prehashed = self.prehashed.zip(Signature::from_slice(&bytes).ok());
+        self.fits.iter().any(|key| key.verify_sig(message, &bytes).is_ok())
+            || prehashed.is_some_and(|(key, signature)| {
+                let hash = Sha512::new_with_prefix(message);
+                key.verify_prehashed_strict(hash, None, &signature).is_ok()
+            })
     }
 }
 

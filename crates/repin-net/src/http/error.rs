@@ -22,6 +22,8 @@ pub enum Fault {
     Certificate(String),
     #[error("TLS failed: {0}")]
     Tls(String),
+    #[error("it does not speak TLS")]
+    NotTls,
     #[error("no answer in {0:?}")]
     Timeout(Duration),
     #[error("the reply broke off: {0}")]
@@ -91,6 +93,7 @@ impl From<reqwest::Error> for Fault {
                 rustls::CertificateError::UnknownIssuer => "no trusted CA signed it".into(),
                 _ => why.to_string(),
             }),
+            Some(rustls::Error::InvalidMessage(_)) => Self::NotTls,
             Some(_) => Self::Tls(text),
             None if error.is_builder() => Self::Unsendable(text),
             None if error.is_connect() => Self::Connect(text),

@@ -267,3 +267,16 @@ pub fn is_loopback(url: &Url) -> bool {
         None => false,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn link_local_addresses_are_known_in_every_spelling() {
+        let is_link_local = |host| super::is_link_local(&format!("http://{host}").parse().unwrap());
+        assert!(
+            ["169.254.1.2", "0xa9fe0102", "[::ffff:169.254.1.2]", "[fe80::1]"].map(is_link_local)
+                == [true; 4]
+        );
+        assert!(["10.0.0.1", "[::1]", "registry.test"].map(is_link_local) == [false; 3]);
+    }
+}

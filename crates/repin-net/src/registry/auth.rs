@@ -1,5 +1,6 @@
 //! Basic and Bearer authentication, as the distribution project's token specification has them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -40,9 +41,8 @@ impl Issuer {
 
 impl Challenge {
     /// What a refusal asks for, and the scope that it names. Bearer is preferred.
-    pub fn of(reply: &Reply) -> Option<(Self, Option<String>)> {
+    pub fn of(reply: &Reply) -> Option<(Arc<Self>, Option<String>)> {
         let headers = reply.headers.get_all(header::WWW_AUTHENTICATE).iter();
-        let headers = headers.filter(|_| reply.status.is_client_error());
         let offers = headers
             .filter_map(|value| value.to_str().ok())
             .flat_map(|value| http_auth::ChallengeParser::new(value).map_while(Result::ok));
@@ -53,13 +53,13 @@ impl Challenge {
                 found.map(|(_, value)| value.to_unescaped())
             };
             if offer.scheme.eq_ignore_ascii_case("basic") {
-                basic = Some((Self::Basic, None));
+                basic = Some((Arc::new(Self::Basic), None));
             } else if offer.scheme.eq_ignore_ascii_case("bearer")
                 && let Some(realm) = parameter("realm").and_then(|r| reply.url.join(&r).ok())
             {
                 let (service, over_tls) = (parameter("service"), reply.url.scheme() == "https");
                 return Some((
-                    Self::Bearer(Issuer { realm, service, over_tls }),
+                    Arc::new(Self::Bearer(Issuer { realm, service, over_tls })),
                     parameter("scope"),
                 ));
             }
@@ -138,21 +138,8 @@ impl Repository {
         Ok(Pass::Token(token, credential.map(|credential| credential.secret().clone())))
     }
 
-    /// Meets, with no credential, the challenge of a host that the registry redirected to.
-    pub async fn guest_pass(
-        &self,
-        challenge: &Challenge,
-        scope: Option<&str>,
-    ) -> Result<Pass, http::Error> {
-        Ok(match challenge {
-            Challenge::Basic => Pass::Anonymous,
-            Challenge::Bearer(issuer) => {
-                Pass::Token(self.token(issuer, None, scope).await?.0, None)
-            }
-        })
-    }
-
-    async fn token(
+    /// A new token, and how long it is good.
+    pub async fn token(
         &self,
         issuer: &Issuer,
         credential: Option<&Credential>,

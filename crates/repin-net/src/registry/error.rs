@@ -19,11 +19,11 @@ impl Repository {
                 "if a private CA signed it, save the CA as ~/.docker/certs.d/{host}/ca.crt, or name it in SSL_CERT_FILE"
             ),
             Fault::Certificate(_) => "if a private CA signed it, add that CA to the login".into(),
-            Fault::Tls(_) => {
-                "a registry may want a client certificate; one that speaks plain HTTP needs `insecure: true` or an http:// mirror"
-                    .into()
+            Fault::Tls(_) => "check whether it wants a client certificate".into(),
+            Fault::NotTls => "plain HTTP needs `insecure: true`, or an http:// mirror".into(),
+            Fault::Throttled { .. } => {
+                "try again later; a login or a mirror raises most limits".into()
             }
-            Fault::Throttled { .. } => "try again later; a login or a mirror raises most limits".into(),
             _ => return ScanError::new(kind, error),
         };
         ScanError::new(kind, error).with_help(help)

@@ -20,6 +20,7 @@ use crate::cache::Cache;
 use crate::http::{Reply, Request, Url};
 
 const LIFE: Duration = Duration::from_secs(3600);
+const LAG: Duration = Duration::from_secs(30);
 const MAX_SIZE: usize = 4 << 20;
 
 /// Google's upload times by digest. One listing serves all of a round's tags.
@@ -131,7 +132,8 @@ impl Repository {
                 }
                 _ => self.recorded(vendor, tag, digest).await?,
             };
-            Ok((time, LIFE))
+            // A vendor's record can lag behind the push, so a missing one is asked for again.
+            Ok((time, if time.is_some() { LIFE } else { LAG }))
         };
         self.host.pushes.get((self.path.clone(), tag.to_owned(), digest.clone()), fetch).await
     }

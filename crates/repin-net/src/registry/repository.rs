@@ -31,6 +31,12 @@ pub(super) struct Call<'a> {
     pub max_size: usize,
 }
 
+/// The challenge that the registry last made, and what came of meeting it ahead of a request.
+struct Tried {
+    challenge: Arc<Challenge>,
+    pass: Result<Pass, http::Error>,
+}
+
 impl<'a> Call<'a> {
     pub fn json(target: &'a str, max_size: usize) -> Self {
         Self { method: Method::GET, target, accept: JSON, max_size }
@@ -66,53 +72,78 @@ impl Repository {
             false => timeout(GREETING, self.host.greeting.lock()).await.ok().filter(|_| !greeted()),
         };
         let contact = self.host.contact.lock().clone();
+        let mut tried = None;
+        if let Some((challenge, scheme)) = contact.challenge.clone().zip(contact.scheme) {
+            let found = self.credential(scheme).await;
+            tried =
+                Some(Tried { pass: self.pass(&challenge, &found, None, None).await, challenge });
+        }
         // If the last challenge cannot be met, this repository may still have another, or none.
-        let known = match (&contact.challenge, contact.scheme) {
-            (Some(challenge), Some(scheme)) => {
-                let found = self.credential(scheme).await;
-                Some((challenge, self.pass(challenge, &found, None, None).await))
-            }
-            _ => None,
-        };
-        let pass = known.as_ref().and_then(|(_, pass)| pass.as_ref().ok());
+        let pass = tried.as_ref().and_then(|tried| tried.pass.as_ref().ok());
         let first = self.first_try(call, &contact, pass).await;
         self.host.contact.lock().greeted = true;
-        let (request, reply) = first?;
-        let (scheme, asked) = (request.url().scheme(), request.url().origin());
-        let challenged =
-            Challenge::of(&reply).map(|(challenge, scope)| (Arc::new(challenge), scope));
-        let at_home = reply.url.origin() == asked;
-        if let Some((challenge, _)) = challenged.as_ref().filter(|_| at_home) {
-            self.host.contact.lock().challenge = Some(challenge.clone());
-        }
-        drop(greeting);
-        if !is_refusal(&reply) {
-            return Ok(reply);
-        }
+        let (request, mut reply) = first?;
 
-        let found = match (at_home, &challenged, pass) {
-            (false, ..) => Found::none("it redirects to another host, which is sent none"),
-            (true, None, None) if known.is_none() => Found::none("it asked for none"),
-            _ => self.credential(scheme).await,
+        let at_home = |reply: &Reply| reply.url.origin() == request.url().origin();
+        if is_refusal(&reply) && at_home(&reply) {
+            let asked = Challenge::of(&reply);
+            if let Some((challenge, _)) = &asked {
+                self.host.contact.lock().challenge = Some(challenge.clone());
+            }
+            drop(greeting);
+            reply = self.second_try(request.clone(), &reply, asked, tried).await?;
+        }
+        if is_refusal(&reply) {
+            reply = self.try_as_guest(request, &reply).await?;
+        }
+        Ok(reply)
+    }
+
+    /// Meets the registry's own challenge. A refusal in the result is another host's.
+    async fn second_try(
+        &self,
+        request: Request,
+        refusal: &Reply,
+        asked: Option<(Arc<Challenge>, Option<String>)>,
+        tried: Option<Tried>,
+    ) -> Answer<Reply> {
+        let home = request.url().origin();
+        let found = match asked.is_some() || tried.is_some() {
+            true => self.credential(request.url().scheme()).await,
+            false => Found::none("it asked for none"),
         };
-        let refused = |error: &http::Error| self.refusal(error, &found);
-        let Some((challenge, scope)) = &challenged else { return Err(refused(&reply.error())) };
-        if let Some((_, Err(error))) = known.as_ref().filter(|(known, _)| *known == challenge) {
-            return Err(refused(error));
-        }
-        let renewed = match at_home {
-            true => self.pass(challenge, &found, pass, scope.as_deref()).await,
-            false => self.guest_pass(challenge, scope.as_deref()).await,
+        let refused = |error: http::Error| self.refusal(&error, &found);
+        let (challenge, scope) = asked.ok_or_else(|| refused(refusal.error()))?;
+        let shown = match tried {
+            Some(tried) if tried.challenge == challenge => Some(tried.pass.map_err(refused)?),
+            _ => None,
         };
-        let renewed = renewed.map_err(|error| refused(&error))?;
-        if !renewed.improves_on(pass) {
-            return Err(refused(&reply.error()));
+        let pass = self.pass(&challenge, &found, shown.as_ref(), scope.as_deref()).await;
+        let pass = pass.map_err(refused)?;
+        if !pass.improves_on(shown.as_ref()) {
+            return Err(refused(refusal.error()));
         }
-        let request = renewed.apply(request.to(reply.url.clone()));
-        match self.host.http.send(request).await {
-            Ok(reply) if is_refusal(&reply) => Err(refused(&reply.error())),
-            other => other.map_err(|error| self.failure(&error)),
+        match self.host.http.send(pass.apply(request)).await.map_err(|e| self.failure(&e))? {
+            reply if is_refusal(&reply) && reply.url.origin() == home => {
+                Err(refused(reply.error()))
+            }
+            reply => Ok(reply),
         }
+    }
+
+    /// Asks a host that the registry redirected to, as gateways do, with an anonymous token.
+    async fn try_as_guest(&self, request: Request, refusal: &Reply) -> Answer<Reply> {
+        let as_guest = async {
+            let (challenge, scope) = Challenge::of(refusal).ok_or_else(|| refusal.error())?;
+            let Challenge::Bearer(issuer) = &*challenge else { return Err(refusal.error()) };
+            let (token, _) = self.token(issuer, None, scope.as_deref()).await?;
+            let reply = self.host.http.send(request.to(refusal.url.clone()).bearer(&token)).await?;
+            if is_refusal(&reply) { Err(reply.error()) } else { Ok(reply) }
+        };
+        as_guest.await.map_err(|error| {
+            let why = format!("it redirects to {}, which is sent none", error.url);
+            self.refusal(&error, &Found::none(why))
+        })
     }
 
     pub async fn credential(&self, scheme: &str) -> Found {
@@ -138,7 +169,7 @@ impl Repository {
             && suggests_other_scheme(&outcome.1)
         {
             let other = attempt(second).await?;
-            // When both fail, the first says more, unless the second got as far as a certificate.
+            // When both fail, the first says more, unless the second got as far as TLS.
             if !suggests_other_scheme(&other.1) {
                 outcome = other;
             }
@@ -181,7 +212,7 @@ fn suggests_other_scheme(result: &Result<(Request, Reply), http::Error>) -> bool
         }
         Err(error) => matches!(
             error.fault,
-            Fault::Tls(_) | Fault::Broken(_) | Fault::Connect(_) | Fault::Timeout(_)
+            Fault::NotTls | Fault::Broken(_) | Fault::Connect(_) | Fault::Timeout(_)
         ),
     }
 }

@@ -90,7 +90,8 @@ impl Repository {
         let mut target = format!("{list}?n={PAGE}");
         // A full page that had no link, while we ask whether more follows it.
         let mut doubted: Option<Page> = None;
-        let mut is_whole = false;
+        // Once the list is asked for in one piece: how many tags it is known to have.
+        let mut at_least = None;
         loop {
             let reply = pages.get(&target).await?;
             if pages.visited.len() == 1 && matches!(reply.status.as_u16(), 400 | 405 | 413 | 422) {
@@ -122,15 +123,21 @@ impl Repository {
                 if page.first == full.first && page.count < full.count {
                     // It obeys `n` and ignores `last`, so only a list without `n` is whole.
                     contents.remove(&full.content);
-                    is_whole = true;
+                    at_least = Some(full.count);
                     target.clone_from(&list);
                     continue;
                 }
             }
             target = match pages.next(&list, &reply)? {
                 _ if repeated => return Err(pages.broken("it sends the same page again")),
-                Some(next) => next,
-                None if is_whole => break,
+                Some(next) => {
+                    at_least = None;
+                    next
+                }
+                None if at_least > Some(page.count) => {
+                    return Err(pages.broken("it gives no way to the next page"));
+                }
+                None if at_least.is_some() => break,
                 None if page.may_be_cut() && !self.host.unpaged.load(Relaxed) => {
                     // A smaller `n` shows whether the server heeds it.
                     let next = format!("{list}?{}", page.after(page.count.min(PAGE) - 1));

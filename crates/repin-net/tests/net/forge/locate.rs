@@ -19,8 +19,10 @@ async fn find(
 ) -> Result<Location, ForgeError> {
     // Should a probe be sent after all, it ends at this proxy.
     let proxy = Fake::start(|_| Response::status(403));
-    let transport =
-        Transport { proxy: Some(Proxy { address: proxy.url().into(), login: None }), ..Transport::default() };
+    let transport = Transport {
+        proxy: Some(Proxy { address: proxy.url().into(), login: None }),
+        ..Transport::default()
+    };
     let http = Http::default().with(&transport).unwrap();
     let (remote, url) =
         (RemoteUrl::parse(remote).unwrap(), url.map(|url| Url::parse(url).unwrap()));

@@ -1,0 +1,12 @@
+mod clouds;
+mod credentials;
+#[cfg(feature = "cloud")]
+mod forge;
+mod guards;
+mod http;
+mod leaks;
+mod paging;
+mod scanning;
+mod signatures;
+pub mod support;
+mod tokens;
