@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use crate::{Edit, File, TreePath};
+use crate::{Edit, File, TreeName, TreePath};
 
 /// What a render looked at in this repository, so that it is repeated only when that changes.
 #[derive(Clone, Debug, Default)]
@@ -10,12 +10,16 @@ pub struct Reads {
     files: FxHashSet<TreePath>,
     /// Folders whose listing mattered: a new file directly in one can change the result.
     folders: FxHashSet<TreePath>,
+    /// Files of other trees, which no edit changes.
+    foreign: FxHashSet<(TreeName, TreePath)>,
 }
 
 impl Reads {
     pub fn add_file(&mut self, file: &Arc<File>) {
         if file.tree().is_here() {
             self.files.insert(file.path().clone());
+        } else {
+            self.foreign.insert((file.tree().clone(), file.path().clone()));
         }
     }
 
@@ -27,6 +31,16 @@ impl Reads {
     pub fn extend(&mut self, other: &Self) {
         self.files.extend(other.files.iter().cloned());
         self.folders.extend(other.folders.iter().cloned());
+        self.foreign.extend(other.foreign.iter().cloned());
+    }
+
+    /// Whether it read this file of any tree.
+    pub fn has(&self, tree: &TreeName, path: &TreePath) -> bool {
+        if tree.is_here() {
+            self.has_file(path)
+        } else {
+            self.foreign.contains(&(tree.clone(), path.clone()))
+        }
     }
 
     pub fn has_file(&self, path: &TreePath) -> bool {

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::Arc;
 
-use crate::TreePath;
+use crate::{File, ReadError, TreePath};
 
 /// Stores refuse a larger file, with [`io::ErrorKind::FileTooLarge`] and before they read it.
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
@@ -15,6 +16,11 @@ pub trait Store: Send + Sync {
     fn list(&self, folder: &TreePath) -> io::Result<Vec<Entry>>;
     fn read(&self, file: &TreePath) -> io::Result<Vec<u8>>;
     fn read_link(&self, link: &TreePath) -> io::Result<String>;
+
+    /// For a store that shows other trees' files: the file itself, which keeps its own tree and path.
+    fn borrowed(&self, _file: &TreePath) -> Option<Result<Arc<File>, ReadError>> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -126,6 +126,11 @@ impl Tree {
         &self.base.name
     }
 
+    /// A key for caches: the same for this tree's clones and edited copies, for as long as one lives.
+    pub fn identity(&self) -> usize {
+        Arc::as_ptr(&self.base) as usize
+    }
+
     /// Follows links to the real path, and says whether that is a file or a folder.
     pub fn resolve(&self, path: &TreePath) -> Result<(TreePath, EntryKind), ReadError> {
         let mut links = 0;
@@ -214,6 +219,9 @@ impl Tree {
         };
         if let Some(edit) = self.edited.get(&real) {
             return Ok(Arc::clone(&edit.new));
+        }
+        if let Some(file) = self.base.store.borrowed(&real) {
+            return file;
         }
         self.base.files.get_or(&real, || {
             let bytes =

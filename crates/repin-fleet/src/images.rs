@@ -1,0 +1,128 @@
+//! The images that a deployment runs.
+
+use repin_kustomize::ObjectId;
+use repin_policy::Reference;
+use repin_source::{Span, Text, TextBuilder};
+use repin_yaml::{Kind, Node};
+
+use crate::field::{Field, Segment};
+use crate::role::Role;
+use crate::{Image, Object, Release, Render};
+
+impl Render {
+    /// Those of its objects, then those of its releases.
+    pub fn images(&self) -> Vec<Image> {
+        let mut images: Vec<_> = self.objects.iter().flat_map(in_object).collect();
+        for (index, release) in self.releases.iter().enumerate() {
+            images.extend(
+                in_release(release)
+                    .into_iter()
+                    .map(|image| Image { release: Some(index), ..image }),
+            );
+        }
+        images
+    }
+}
+
+impl Image {
+    /// Where its tag comes from; without a tag, its digest or its name.
+    pub fn origin(&self) -> Option<Span> {
+        let Reference { name, tag, digest } = Reference::split(&self.reference);
+        // Of a tag such as `v${version}`, the last part is the one that moves.
+        let last =
+            |part: &str| self.reference.sub(part).parts().rfind(|part| !part.range.is_empty());
+        let part = last(tag.or(digest).unwrap_or(name))?;
+        is_in_a_tree(&part.span).then_some(part.span)
+    }
+}
+
+/// Helm's output is in none.
+fn is_in_a_tree(span: &Span) -> bool {
+    !span.path().is_root()
+}
+
+fn in_object(object: &Object) -> Vec<Image> {
+    if Role::of(&object.node) != Role::Other || object.id.kind == "CustomResourceDefinition" {
+        return Vec::new();
+    }
+    shapes(&object.id, Field::default(), &object.node)
+}
+
+/// Every image in `node`: an `image` field, or a map of its parts.
+fn shapes<'a>(object: &ObjectId, mut at: Field<'a>, node: &'a Node) -> Vec<Image> {
+    let mut images = Vec::new();
+    at.walk(node, &mut |field, node| {
+        if node.as_map().is_none() || field.keys().any(|key| key == "metadata" || key == "status") {
+            return;
+        }
+        let Some((key, values, reference)) =
+            shape(field.keys().next_back().unwrap_or_default(), node)
+        else {
+            return;
+        };
+        let mut field = field.clone();
+        key.into_iter().for_each(|key| field.push(Segment::Key(key)));
+        let field = field.to_string();
+        images.push(Image { object: object.clone(), field, reference, values, release: None });
+    });
+    images
+}
+
+/// The image that a map under the key `under` holds: its own key, its values and their sum.
+fn shape(under: &str, map: &Node) -> Option<(Option<&'static str>, Vec<Text>, Text)> {
+    let text = |key: &str| {
+        let scalar = map.get(key)?.as_scalar()?;
+        let is_text = !matches!(scalar.kind, Kind::Null | Kind::Bool) && !scalar.text.is_empty();
+        is_text.then_some(&scalar.text)
+    };
+    let is_image = under.ends_with("image") || under.ends_with("Image");
+    let (tag, digest) = (text("tag").or_else(|| text("imageTag")), text("digest"));
+    let (key, name) = match (text("image"), text("repository")) {
+        (Some(image), _) => (Some("image"), image),
+        (None, Some(repository)) if is_image || tag.or(digest).is_some() => (None, repository),
+        _ if is_image && text("reference").is_some() => (Some("reference"), text("reference")?),
+        _ if is_image && tag.or(digest).is_some() => (None, text("name")?),
+        _ => return None,
+    };
+    if name.contains("://")
+        || name.contains(char::is_whitespace)
+        || name.starts_with(['/', '.'])
+        || name.starts_with("ENC[")
+    {
+        return None;
+    }
+    let own = Reference::split(name);
+    let host = text("registry").or_else(|| text("repository").filter(|_| key == Some("image")));
+    let parts = [
+        ("", host.filter(|host| !host.contains("://") && !name.starts_with(host.as_str())), "/"),
+        ("", Some(name), ""),
+        (":", tag.filter(|_| own.tag.or(own.digest).is_none()), ""),
+        (
+            "@",
+            digest.filter(|_| own.digest.is_none() && !tag.is_some_and(|tag| tag.contains('@'))),
+            "",
+        ),
+    ];
+    let (mut reference, mut values) = (TextBuilder::new(), Vec::new());
+    for (before, value, after) in parts {
+        if let Some(value) = value {
+            reference.push_str(before).push(value).push_str(after);
+            values.push(value.clone());
+        }
+    }
+    let reference = if values.len() == 1 { name.clone() } else { reference.finish() };
+    Some((key, values, reference))
+}
+
+fn in_release(release: &Release) -> Vec<Image> {
+    let mut stated = shapes(&release.id, Field::new(release.field), &release.values);
+    let Ok(manifests) = &release.manifests else { return stated };
+    let mut images: Vec<_> = manifests.iter().flat_map(in_object).collect();
+    // A subchart that is not at hand may run what the chart's own templates do not.
+    let runs = |stated: &Image| {
+        images.iter().any(|image| image.reference.contains(stated.reference.as_str()))
+    };
+    stated.retain(|stated| !release.gaps.is_empty() && !runs(stated));
+    images.extend(stated);
+    images
+}
