@@ -133,7 +133,7 @@ impl Http {
     /// A reply of any status is `Ok` (see [`Reply::success`]), except for a rate limit or an outage
     /// that outlasts the attempts.
     pub async fn send(&self, mut request: Request) -> Result<Reply, Error> {
-        for _ in 0..MAX_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             if is_link_local(&request.url) && !request.direct {
                 let why = "link-local addresses belong to the cloud's metadata services".to_owned();
                 return Err(Error::new(&request.url, Fault::Unsendable(why)));

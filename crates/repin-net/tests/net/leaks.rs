@@ -86,6 +86,7 @@ async fn an_https_registry_cannot_lead_to_plain_http() {
         let registries = hosted.registries(&home);
         assert_says(tags(&registries, &image("registry.test", path)).await.unwrap_err(), words);
         assert_eq!(registries.requests(), 1);
+        assert_clean(hosted.requests_to("registry.test"));
     }
 }
 

@@ -1,6 +1,6 @@
+#[cfg(feature = "cloud")]
 mod clouds;
 mod credentials;
-#[cfg(feature = "cloud")]
 mod forge;
 mod guards;
 mod http;

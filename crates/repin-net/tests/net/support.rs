@@ -177,7 +177,7 @@ pub fn assert_says(text: impl ToString, words: &str) {
 
 /// Hosted services under their real names. Its client's proxy leads every name to one fake on loopback.
 pub struct Hosted {
-    pub server: Fake,
+    server: Fake,
     proxy: Fake,
     certificates: Certificates,
 }

@@ -19,7 +19,7 @@ const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 /// A credentials file.
 #[derive(Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-enum Account {
+enum Identity {
     ServiceAccount {
         client_email: String,
         private_key: SecretString,
@@ -101,10 +101,10 @@ async fn from_metadata(machine: &Machine) -> Result<Access, Failure> {
         .await
 }
 
-async fn from_file(machine: &Machine, account: Account) -> Result<Access, Failure> {
+async fn from_file(machine: &Machine, account: Identity) -> Result<Access, Failure> {
     let endpoint = |given: Option<String>| Url::parse(given.as_deref().unwrap_or(TOKEN_URL));
     let request = match account {
-        Account::ServiceAccount { client_email, private_key, token_uri } => {
+        Identity::ServiceAccount { client_email, private_key, token_uri } => {
             let (url, now) = (endpoint(token_uri)?, Timestamp::now().as_second() - 10);
             let claims = json!({
                 "iss": client_email, "scope": SCOPE, "aud": url.as_str(), "iat": now, "exp": now + 3600,
@@ -114,13 +114,13 @@ async fn from_file(machine: &Machine, account: Account) -> Result<Access, Failur
             let grant = ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer");
             Request::post(url).form(&[grant], &[("assertion", &assertion)])
         }
-        Account::AuthorizedUser { client_id, client_secret, refresh_token, token_uri } => {
+        Identity::AuthorizedUser { client_id, client_secret, refresh_token, token_uri } => {
             Request::post(endpoint(token_uri)?).form(
                 &[("grant_type", "refresh_token"), ("client_id", &client_id)],
                 &[("client_secret", &client_secret), ("refresh_token", &refresh_token)],
             )
         }
-        Account::ExternalAccount(external) => return federated(machine, external).await,
+        Identity::ExternalAccount(external) => return federated(machine, external).await,
     };
     access(machine, request).await
 }
