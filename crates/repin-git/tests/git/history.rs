@@ -108,3 +108,21 @@ fn an_amended_commit_is_no_longer_untouched_and_a_rebased_one_is() {
     assert_eq!(after(&|| git(&["commit", "--amend", "--no-edit", "--signoff"])), (None, true));
     assert_eq!(after(&|| git(&["revert", "--no-edit", "HEAD"])), (None, false));
 }
+
+#[test]
+fn a_squashed_branch_is_absorbed_until_it_gets_more() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    let fork = oid(&repo.write("a", "1").write("b", "1").commit("First"));
+    let repository = open(&repo);
+    let tip = update(&repository, &fork, &[("a", "1", "2")]);
+    let moved = oid(&repo.write("b", "2").commit("Other"));
+    let squashed = oid(&repo.write("a", "2").commit("Squash"));
+    let absorbed = |tip: &Oid, base| repository.is_absorbed(tip, base).unwrap();
+    assert!(absorbed(&tip, &squashed) && !absorbed(&tip, &moved));
+    assert!(!absorbed(&update(&repository, &tip, &[("c", "", "x")]), &squashed));
+    assert!(
+        !absorbed(&update(&repository, &tip, &[("a", "2", "1")]), &moved),
+        "a revert is a decision"
+    );
+}

@@ -21,22 +21,15 @@ pub use self::merge::MergeMethod;
 pub use self::pulls::{Proposal, PullRequest};
 use crate::http::{self, Http};
 
+/// The longest body that every forge takes. GitHub's limit is the lowest, and counts characters.
+pub const MAX_BODY_BYTES: usize = 65_536;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ForgeKind {
     GitHub,
     GitLab,
     /// Also Forgejo.
     Gitea,
-}
-
-impl ForgeKind {
-    /// The longest body of a pull request. The forges count characters, so as many bytes always fit.
-    pub fn body_limit(self) -> usize {
-        match self {
-            Self::GitHub => 65_536,
-            Self::GitLab | Self::Gitea => 1_000_000,
-        }
-    }
 }
 
 impl FromStr for ForgeKind {

@@ -34,7 +34,7 @@ pub struct Proposal<'a> {
     pub head: &'a str,
     pub base: &'a str,
     pub title: &'a str,
-    /// At most [`ForgeKind::body_limit`] bytes.
+    /// At most [`MAX_BODY_BYTES`](super::MAX_BODY_BYTES).
     pub body: &'a str,
 }
 

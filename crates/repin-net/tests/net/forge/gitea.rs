@@ -1,6 +1,6 @@
 //! Against the real Gitea.
 
-use repin_net::forge::{Forge, ForgeError, ForgeKind, MergeMethod, Proposal};
+use repin_net::forge::{Forge, ForgeError, ForgeKind, MAX_BODY_BYTES, MergeMethod, Proposal};
 use repin_testkit::git::{Repo, Sandbox};
 use repin_testkit::gitea::Gitea;
 use serde_json::{Value, json};
@@ -27,7 +27,7 @@ async fn a_pull_request_is_opened_once_changed_and_found_after_its_branch_is_gon
     let pull = forge.create(PROPOSAL).await.unwrap();
     assert_eq!(forge.create(Proposal { title: "Another", ..PROPOSAL }).await.unwrap(), pull);
 
-    let body = "b".repeat(ForgeKind::Gitea.body_limit());
+    let body = "b".repeat(MAX_BODY_BYTES);
     forge.update(&pull, &"t".repeat(300), &body).await.unwrap();
     let [open] = &forge.open("main").await.unwrap()[..] else { panic!() };
     assert_eq!(open.title, "t".repeat(250));

@@ -1,0 +1,47 @@
+//! A plan as delivery sees it: one parcel for each branch.
+
+use repin_git::CommitSpec;
+use repin_source::Edit;
+
+#[derive(Default)]
+pub struct Shipment {
+    pub parcels: Vec<Parcel>,
+    /// The push branches that the plan speaks for, whether or not it has changes for them.
+    pub push_branches: Vec<String>,
+    /// Whether any change would go by pull request. If not, those that are open are left alone.
+    pub proposes: bool,
+    /// The images for which nothing could be decided, as when their registry is down.
+    pub undecided: Vec<String>,
+}
+
+/// One commit, and where it goes.
+pub struct Parcel {
+    pub branch: String,
+    /// In order of path.
+    pub edits: Vec<Edit>,
+    pub commit: CommitSpec,
+    /// Flux's `SOURCE:DESTINATION`, pushed after the branch.
+    pub refspec: Option<String>,
+    pub push_options: Vec<String>,
+    pub offer: Option<Offer>,
+}
+
+/// What a pull request says.
+pub struct Offer {
+    pub title: String,
+    /// Markdown.
+    pub body: String,
+    /// Each image, with the tag and digest that it would get.
+    pub tags: Vec<(String, String)>,
+}
+
+impl Shipment {
+    pub(super) fn parcel(&self, branch: &str) -> Option<&Parcel> {
+        self.parcels.iter().find(|parcel| parcel.branch == branch)
+    }
+}
+
+/// How the branches of pull requests into `base` start, unless the user names one.
+pub(super) fn pull_prefix(base: &str) -> String {
+    format!("repin/{base}/")
+}

@@ -1,0 +1,302 @@
+//! A pull request's life: opened, kept up to date, and closed when it is no longer needed.
+
+use std::collections::BTreeSet;
+
+use repin_git::{CommitKind, Oid, Pushed, RefUpdate, Tips};
+use repin_net::Environment;
+use repin_net::forge::{
+    Forge, ForgeError, ForgeKind, Location, MergeMethod, Proposal, PullRequest,
+};
+use repin_net::http::{Http, Url};
+use secrecy::SecretString;
+use tokio::runtime::Handle;
+
+use super::DeliveryError;
+use super::branch::Branch;
+use super::marker::{Marker, hash};
+use super::outcome::{Delivery, State};
+use super::parcel::{Offer, Parcel, Shipment};
+use super::push::Destination;
+
+const NOT_NEEDED: &str =
+    "repin closed this pull request, because its updates are no longer needed.";
+
+/// How to reach the forge, and what to ask of it.
+#[derive(Clone)]
+pub struct PullOptions {
+    /// Of a runtime with threads of its own.
+    pub runtime: Handle,
+    pub http: Http,
+    /// Where tokens are looked for.
+    pub environment: Environment,
+    pub forge: Option<ForgeKind>,
+    pub forge_url: Option<Url>,
+    /// Beats any in the environment.
+    pub token: Option<SecretString>,
+    pub labels: Vec<String>,
+    pub reviewers: Vec<String>,
+    pub auto_merge: Option<MergeMethod>,
+}
+
+/// The pull requests into the base, as they were after the fetch.
+pub(super) struct Pulls<'a> {
+    destination: &'a Destination,
+    forge: Forge,
+    open: Vec<PullRequest>,
+    /// Of the branches that have an offer and no open pull request.
+    closed: Vec<PullRequest>,
+}
+
+impl<'a> Pulls<'a> {
+    pub fn survey(
+        destination: &'a Destination,
+        shipment: &Shipment,
+    ) -> Result<Self, DeliveryError> {
+        let forge = connect(destination)?;
+        let runtime = &destination.pulls.runtime;
+        let open = runtime.block_on(forge.open(&destination.base))?;
+        let taken: BTreeSet<&str> = open.iter().map(|pull| pull.head.as_str()).collect();
+        let offered = shipment.parcels.iter().filter(|parcel| parcel.offer.is_some());
+        let new: Vec<&str> = offered
+            .map(|parcel| parcel.branch.as_str())
+            .filter(|head| !taken.contains(head))
+            .collect();
+        let closed = runtime.block_on(forge.closed(&destination.base, &new))?;
+        Ok(Self { destination, forge, open, closed })
+    }
+
+    fn open_for(&self, branch: &str) -> Option<&PullRequest> {
+        self.open.iter().find(|pull| pull.head == branch)
+    }
+
+    /// Says so if a person closed pull requests for all of the parcel's tags. Whoever runs `set` or
+    /// `promote` is asking again.
+    pub fn declined(&self, parcel: &Parcel) -> Option<Delivery> {
+        let offer =
+            parcel.offer.as_ref().filter(|_| self.destination.kind == CommitKind::Update)?;
+        let wanted = Marker::new("", &offer.tags).tags;
+        let closed =
+            self.closed.iter().filter(|pull| pull.head == parcel.branch && !pull.is_merged);
+        let refused: Vec<_> =
+            closed.filter_map(|pull| Some((pull, Marker::read(&pull.body)?.tags))).collect();
+        let (latest, _) = refused.iter().find(|(_, tags)| !tags.is_disjoint(&wanted))?;
+        let is_refused = |tag| refused.iter().any(|(_, tags)| tags.contains(tag));
+        wanted
+            .iter()
+            .all(is_refused)
+            .then(|| Delivery::new(&parcel.branch, State::Declined).of(latest))
+    }
+
+    /// Whether the plan has an answer for every image that the branch's pull request offers.
+    pub fn is_decided(&self, branch: &str, shipment: &Shipment) -> bool {
+        let marker = self.open_for(branch).and_then(|pull| Marker::read(&pull.body));
+        marker.is_none_or(|marker| marker.tags_of(&shipment.undecided).is_empty())
+    }
+
+    /// Opens or updates the pull request of a branch that has been pushed.
+    pub fn propose(
+        &self,
+        mut delivery: Delivery,
+        branch: &Branch,
+        offer: &Offer,
+        shipment: &Shipment,
+    ) -> Delivery {
+        let result = self.destination.pulls.runtime.block_on(self.sync(
+            &mut delivery,
+            branch,
+            offer,
+            shipment,
+        ));
+        delivery
+            .errors
+            .extend(result.err().map(|error| format!("the pull request is not complete: {error}")));
+        delivery
+    }
+
+    async fn sync(
+        &self,
+        delivery: &mut Delivery,
+        branch: &Branch,
+        offer: &Offer,
+        shipment: &Shipment,
+    ) -> Result<(), ForgeError> {
+        let Destination { base, scope, pulls: options, .. } = self.destination;
+        let open = self.open_for(&branch.name);
+        let mut sent = open.and_then(|pull| Marker::read(&pull.body)).unwrap_or_default();
+        let tip = delivery.commit.clone().unwrap_or_default();
+        // A person's commit has passed no policy, so a person merges it.
+        let auto_merge = options.auto_merge.filter(|_| !branch.is_edited);
+        let text =
+            format!("{}\n\n{}", offer.body.trim_end(), what_next(branch, auto_merge.is_some()));
+        let mut wanted = Marker::new(scope, &offer.tags);
+        wanted.tags.extend(sent.tags_of(&shipment.undecided));
+        let said =
+            [&offer.title, &text].into_iter().chain(&options.labels).chain(&options.reviewers);
+        wanted.state = hash(&said.map(String::as_str).collect::<Vec<_>>().join("\0"));
+        wanted.merge = auto_merge
+            .map(|method| hash(&format!("{} {tip}", method.as_str())))
+            .unwrap_or_default();
+        let body = |marker: &Marker| format!("{marker}\n\n{text}");
+
+        let pull = match open {
+            Some(pull) => pull.clone(),
+            None => {
+                // It was merged after the fetch, which therefore showed its changes as still to be made.
+                let latest = self.closed.iter().find(|pull| pull.head == branch.name);
+                let is_same = |pull: &&PullRequest| {
+                    pull.is_merged && Marker::read(&pull.body).as_ref() == Some(&wanted)
+                };
+                if let Some(merged) =
+                    latest.filter(is_same).filter(|_| delivery.state == State::Unchanged)
+                {
+                    *delivery = delivery.clone().of(merged);
+                    return Ok(());
+                }
+                let is_plain = options.labels.is_empty() && options.reviewers.is_empty();
+                let state = if is_plain { wanted.state.clone() } else { String::new() };
+                let first = body(&Marker { state, merge: String::new(), ..wanted.clone() });
+                let pull = self
+                    .forge
+                    .create(Proposal {
+                        head: &branch.name,
+                        base,
+                        title: &offer.title,
+                        body: &first,
+                    })
+                    .await?;
+                (delivery.state, sent) =
+                    (State::Opened, Marker::read(&pull.body).unwrap_or_default());
+                pull
+            }
+        };
+        *delivery = delivery.clone().of(&pull);
+        if delivery.state == State::Pushed || (delivery.state == State::Unchanged && sent != wanted)
+        {
+            delivery.state = State::Updated;
+        }
+        if sent == wanted {
+            return Ok(());
+        }
+
+        // The marker records a step only once it is done, so that the next run takes up what failed.
+        let mut done = Marker { merge: String::new(), ..wanted.clone() };
+        let mut result = Ok(());
+        if sent.state != wanted.state {
+            let labelled = self.forge.add_labels(&pull, &options.labels).await;
+            result = labelled.and(self.forge.request_reviews(&pull, &options.reviewers).await);
+            if result.is_err() {
+                done.state.clear();
+            }
+        }
+        // The title comes first, since a squash takes its message from it.
+        if done != (Marker { merge: String::new(), ..sent.clone() }) || auto_merge.is_none() {
+            self.forge.update(&pull, &offer.title, &body(&done)).await?;
+        }
+        result?;
+        if let Some(method) = auto_merge {
+            self.forge.auto_merge(&pull, &tip, method).await?;
+            self.forge.update(&pull, &offer.title, &body(&wanted)).await?;
+        }
+        Ok(())
+    }
+
+    /// Closes this scope's pull requests for which the plan has nothing, and deletes their branches.
+    pub fn retire(&self, base: &Oid, tips: &Tips, shipment: &Shipment) -> Vec<Delivery> {
+        let scope = hash(&self.destination.scope);
+        let wanted: BTreeSet<&str> =
+            shipment.parcels.iter().map(|parcel| parcel.branch.as_str()).collect();
+        let is_spent = |pull: &&PullRequest| {
+            !wanted.contains(pull.head.as_str())
+                && Marker::read(&pull.body).is_some_and(|marker| marker.scope == scope)
+                && self.is_decided(&pull.head, shipment)
+        };
+        let spent = self
+            .open
+            .iter()
+            .filter(is_spent)
+            .filter_map(|pull| Some((pull, tips.get(&pull.head)?)));
+        let close = |(pull, tip): (&PullRequest, &Oid)| {
+            self.close(pull, tip, base)
+                .unwrap_or_else(|error| Delivery::failed(&pull.head, error))
+                .of(pull)
+        };
+        spent.map(close).collect()
+    }
+
+    fn close(&self, pull: &PullRequest, tip: &Oid, base: &Oid) -> Result<Delivery, DeliveryError> {
+        let Destination { repository, remote, kind, pulls: options, .. } = self.destination;
+        if Branch::inspect(self.destination, &pull.head, Some(tip), base, Some(*kind))?.is_kept {
+            let mut delivery = Delivery::new(&pull.head, State::Unchanged);
+            delivery.notes.push(
+                "its updates are no longer needed, but it stays open for a person's commits".into(),
+            );
+            return Ok(delivery);
+        }
+        // Closing comes first: a forge closes a pull request that loses its branch, as if a person had.
+        options.runtime.block_on(async {
+            self.forge.close(pull, NOT_NEEDED).await?;
+            self.forge.comment(pull, NOT_NEEDED).await
+        })?;
+        let mut delivery = Delivery::new(&pull.head, State::Closed);
+        if repository.push(remote, &[RefUpdate::delete(&pull.head, tip)?], &[])? != [Pushed::Landed]
+        {
+            delivery.notes.push("its branch has moved or is protected, and was not deleted".into());
+        }
+        Ok(delivery)
+    }
+}
+
+fn connect(destination: &Destination) -> Result<Forge, DeliveryError> {
+    let Destination { repository, remote, pulls: options, .. } = destination;
+    let PullOptions { runtime, http, environment, .. } = options;
+    let no_url = || ForgeError::Unknown {
+        remote: remote.to_string(),
+        why: "its URL is of no known form".into(),
+    };
+    // `insteadOf` can lead from a forge's address to a local copy.
+    let url =
+        remote.urls().find(|url| !url.host().is_empty()).or(remote.url()).ok_or_else(no_url)?;
+    let location = runtime.block_on(Location::find(
+        http,
+        url,
+        options.forge,
+        options.forge_url.as_ref(),
+        environment,
+    ))?;
+    let token = match &options.token {
+        Some(token) => Some(token.clone()),
+        None => runtime.block_on(location.token(http, environment))?,
+    };
+    let token = match token {
+        None if remote.url().is_some_and(|url| url.host() == location.host()) => {
+            repository.password(remote)?
+        }
+        token => token,
+    };
+    Ok(Forge::new(http, &location, token.ok_or_else(|| location.no_token(environment))?))
+}
+
+/// The last part of the body.
+fn what_next(branch: &Branch, merges_itself: bool) -> String {
+    let merging = if merges_itself {
+        "This merges itself once the base branch's checks and reviews allow it."
+    } else {
+        "This waits for a person to merge it."
+    };
+    let following = match (branch.is_edited, branch.is_kept) {
+        (true, _) => {
+            "The branch holds commits that are not repin's, so it may differ from the text above. repin only adds to it."
+        }
+        (false, true) => {
+            "The branch also holds earlier updates that could not be checked this time. repin only adds to it."
+        }
+        (false, false) => {
+            "repin rebuilds the branch when its base moves or a newer tag appears, until you push to it."
+        }
+    };
+    format!(
+        "### What happens next\n\n- {merging}\n- {following}\n\
+         - Close it, and these tags are not proposed again until there is another. Reopen it to undo that.\n\
+         - To stay on a version for longer, narrow its policy.\n"
+    )
+}

@@ -1,0 +1,4 @@
+//! One pass of the flow, from a tree to a commit or pull request.
+
+pub mod deliver;
+pub mod outside;

@@ -1,0 +1,4 @@
+//! Runs against real repositories and servers.
+#![cfg(test)]
+
+mod deliver;
