@@ -223,9 +223,7 @@ fn render(scope: &Scope<'_>, declaration: Option<&Object>) -> Render {
     let mut render = match declaration {
         None => scope.entry.held(scope.world),
         Some(own) if Role::of(&own.node) == Role::FluxKustomization => flux::render(scope, own),
-        Some(_) => {
-            Render { gaps: vec![Diagnostic::new("Argo CD is not read")], ..Render::default() }
-        }
+        Some(own) => crate::argo::render(scope, &own.node),
     };
     flux::add_releases(scope, &mut render);
     if let Some(own) = declaration {

@@ -3,6 +3,7 @@
 //! [`Fleet::render`] finds the entry folders and follows each declaration from there. This crate
 //! knows nothing of pins or policies, and does no I/O but through trees and `Outside`.
 
+mod argo;
 mod discover;
 mod entry;
 mod field;
@@ -12,6 +13,7 @@ mod group;
 mod helm;
 mod images;
 mod model;
+mod overrides;
 mod problems;
 mod role;
 mod scope;
@@ -19,8 +21,10 @@ mod select;
 mod survey;
 mod world;
 
+pub use argo::{Delivery, Method, SecretRef, UpdaterRule};
 pub use field::{Field, Segment, each_scalar};
 pub use fleet::{Fleet, Settings};
 pub use model::*;
+pub use overrides::{Override, Place, ValuePaths, Want, WriteBack};
 pub use repin_kustomize::ObjectId;
 pub(crate) use scope::Scope;

@@ -101,6 +101,8 @@ pub(crate) struct Notes {
     pub defined: Vec<Text>,
     /// References that its `postBuild` met and has neither a value nor a default for.
     pub unset: Vec<UnsetVariable>,
+    /// An Application's sources.
+    pub sources: Vec<crate::argo::Source>,
 }
 
 #[derive(Clone, Debug)]

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use repin_source::{File, Reads, Tree, TreePath};
+use repin_source::{File, ReadError, Reads, Tree, TreePath};
+
+/// Links to folders can make a small chart endless.
+const MAX_CHART_FILES: usize = 50_000;
 
 /// The one way out of the tree. Each answer may be a refusal, which becomes a gap.
 pub trait Outside: Send + Sync {
@@ -77,6 +80,30 @@ impl HelmJob {
             kube_version: None,
             api_versions: Vec::new(),
         }
+    }
+
+    /// The files of an unpacked chart by their path within it, with links followed as Helm follows
+    /// them. `wanted` chooses among the names at the chart's top.
+    pub fn files(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Arc<File>)>, ReadError> {
+        let (mut files, mut folders, mut seen) = (Vec::new(), vec![TreePath::root()], 0);
+        while let Some(inner) = folders.pop() {
+            let folder = self.chart.join(inner.as_str()).unwrap_or_default();
+            for entry in self.tree.list(&folder)?.iter() {
+                if entry.name == ".git" || inner.is_root() && !wanted(&entry.name) {
+                    continue;
+                }
+                seen += 1;
+                if seen > MAX_CHART_FILES {
+                    let why = format!("it has more than the limit of {MAX_CHART_FILES} files");
+                    return Err(ReadError::Io(self.chart.clone(), why));
+                }
+                match self.tree.read(&folder.child(&entry.name)) {
+                    Err(ReadError::NotAFile(_)) => folders.push(inner.child(&entry.name)),
+                    file => files.push((inner.child(&entry.name).to_string(), file?)),
+                }
+            }
+        }
+        Ok(files)
     }
 
     /// Notes every file and folder of the chart, since Helm may look at any of them.

@@ -15,6 +15,7 @@ impl Fleet {
         let mut problems = self.failures(&blanked);
         problems.extend(blanked);
         problems.extend(dead_override::find(self));
+        problems.extend(crate::argo::problems(&self.deployments));
         problems.sort_by_cached_key(|problem| {
             (problem.diagnostic.span.clone(), problem.diagnostic.message.clone())
         });

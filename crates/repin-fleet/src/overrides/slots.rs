@@ -1,0 +1,137 @@
+//! The values that spell an image, and what they must become.
+
+use repin_policy::Reference;
+use repin_source::Text;
+use repin_yaml::Node;
+
+use super::draft::Value;
+use super::{Part, Request, ValuePaths};
+use crate::helm::values::{Key, each_scalar, find, keys};
+
+/// How many sets of values that only look right are worth a proof each.
+const MAX_GUESSES: usize = 4;
+
+/// New values that go together, each with the way to it.
+pub type Assignments = Vec<(Vec<Key>, Value)>;
+
+impl Request<'_> {
+    /// Each set of values below `root` that may be the image's, likeliest first.
+    pub(super) fn assignments(&self, root: &Node, paths: &ValuePaths) -> Vec<Assignments> {
+        let running = Reference::split(&self.want.image.reference);
+        let version = self.want.image.reference.get(running.name.len() + 1..).unwrap_or_default();
+        let is_name = |text: &str| {
+            running
+                .name
+                .strip_suffix(text)
+                .is_some_and(|rest| !text.is_empty() && (rest.is_empty() || rest.ends_with('/')))
+        };
+        let origin = self.want.image.origin();
+        // Each with its rank: the tag's own origin, a value beside the name, any other of that text.
+        let mut found: Vec<(u8, Option<Assignments>)> = Vec::new();
+        each_scalar(root, &mut |keys, scalar| {
+            let (text, own) = (&scalar.text, Reference::split(&scalar.text));
+            let Some((last, holder)) = keys.split_last() else { return };
+            let key = last.name().unwrap_or_default().to_lowercase();
+            let is_origin = origin
+                .as_ref()
+                .is_some_and(|origin| text.parts().any(|part| part.span.contains(origin)));
+            let siblings = || {
+                find(root, holder)
+                    .map_or(&[][..], Node::entries)
+                    .iter()
+                    .filter_map(|(_, value)| value.as_str())
+            };
+            if is_name(own.name)
+                && (own.tag, own.digest) == (running.tag, running.digest)
+                && !version.is_empty()
+            {
+                found.push((u8::from(!is_origin), Some(self.whole(keys, own.name))));
+            } else if !text.is_empty() && (*text == version || running.tag == Some(text)) {
+                if is_origin || key.contains("tag") || key.contains("version") {
+                    let rank = if is_origin {
+                        0
+                    } else if siblings().any(is_name) {
+                        1
+                    } else {
+                        3
+                    };
+                    found.push((rank, self.parts(root, keys.to_vec())));
+                }
+            } else if is_name(text) && matches!(key.as_str(), "repository" | "image" | "name") {
+                let tag = [holder, &[Key::Name("tag".into())]].concat();
+                let has_tag =
+                    find(root, &tag).and_then(Node::as_str).is_some_and(|tag| !tag.is_empty());
+                let is_image = key == "repository"
+                    || holder
+                        .last()
+                        .and_then(Key::name)
+                        .is_some_and(|name| name.to_lowercase().ends_with("image"));
+                match key.as_str() {
+                    _ if has_tag => {}
+                    "image" if version.is_empty() && find(root, &tag).is_none() => {
+                        found.push((2, Some(self.whole(keys, text))))
+                    }
+                    _ if is_image || key == "image" => found.push((2, self.parts(root, tag))),
+                    _ => {}
+                }
+            }
+        });
+        found.sort_by_key(|(rank, _)| *rank);
+        let path = |path: &Option<Text>| keys(path.as_ref()?).ok();
+        let named = match (path(&paths.whole), path(&paths.tag)) {
+            (Some(whole), _) => Some(self.whole(&whole, running.name)),
+            (None, tag) => tag.and_then(|tag| self.parts(root, tag)),
+        };
+        named
+            .into_iter()
+            .chain(found.into_iter().filter_map(|(_, found)| found).take(MAX_GUESSES))
+            .collect()
+    }
+
+    fn whole(&self, keys: &[Key], name: &str) -> Assignments {
+        vec![(keys.to_vec(), self.joined(self.want.name.unwrap_or(name)))]
+    }
+
+    /// For a tag that has a value of its own, with the digest and the name beside it.
+    fn parts(&self, root: &Node, tag: Vec<Key>) -> Option<Assignments> {
+        let holder = tag.split_last()?.1;
+        let sibling = |names: &[&str]| {
+            names.iter().find_map(|name| {
+                let keys = [holder, &[Key::Name((*name).into())]].concat();
+                let old = find(root, &keys)?
+                    .as_scalar()
+                    .map(|_| find(root, &keys).and_then(Node::as_str).unwrap_or_default())?;
+                Some((keys, old))
+            })
+        };
+        let mut assignments = Vec::new();
+        let is_joined =
+            find(root, &tag).and_then(Node::as_str).is_some_and(|old| old.contains('@'));
+        match (sibling(&["digest"]).filter(|_| !is_joined), self.want.digest) {
+            (Some((keys, _)), Some(digest)) => {
+                assignments.extend(self.tag().map(|new| (tag.clone(), self.part(new, Part::Tag))));
+                assignments.push((keys, self.part(digest, Part::Digest)));
+            }
+            (old, digest) => {
+                let new = self.tag()?;
+                let version =
+                    digest.map_or_else(|| new.to_owned(), |digest| format!("{new}@{digest}"));
+                assignments.push((tag.clone(), self.part(&version, Part::Tag)));
+                assignments.extend(
+                    old.filter(|(_, old)| !old.is_empty())
+                        .map(|(keys, _)| (keys, Value::default())),
+                );
+            }
+        }
+        if let Some(mut name) = self.want.name {
+            if let Some((keys, _)) = sibling(&["registry"]).filter(|(_, old)| !old.is_empty()) {
+                let host;
+                (host, name) = name.split_once('/')?;
+                assignments.push((keys, Value::new(host, None, None)));
+            }
+            assignments
+                .push((sibling(&["repository", "image", "name"])?.0, Value::new(name, None, None)));
+        }
+        Some(assignments)
+    }
+}
