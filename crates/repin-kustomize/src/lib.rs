@@ -1,16 +1,55 @@
-//! kustomize build, with origins kept.
+//! `kustomize build`, with origins kept.
+//!
+//! The output is that of Kustomize 5.8.1, oddities included. Each scalar knows the bytes that it came
+//! from and what it replaced. This crate reads only its [`Tree`], and asks [`Outside`] for the rest.
 
 mod build;
+mod convert;
+mod cursor;
+mod fields;
+mod finish;
+mod generate;
+mod helm;
+mod json_patch;
+mod kustomization;
+mod labels;
+mod load;
+mod merge;
+mod objects;
 mod outside;
+mod path;
+mod plugins;
+mod provenance;
+mod remote;
+mod resource;
+mod run;
+mod schema;
+mod scope;
+mod selector;
+mod stamp;
+mod trail;
+mod transform;
 
 use std::sync::Arc;
 
-use repin_source::{Diagnostic, Reads, Span, Text, Tree, TreePath, Writer};
-use repin_yaml::{Mode, Node, ParseCache, Parsed};
+use rayon::prelude::*;
+use repin_source::{Diagnostic, Memo, Reads, Tree, TreePath};
+use repin_yaml::{Mode, Node, ParseCache, emit};
 
 pub use build::{Build, Chart, Gap, GapKind, Object, ObjectId, Offer, OfferKind};
+pub use kustomization::{FILE_NAMES, Named, Role, kustomization_file, named_paths};
+pub use labels::LabelSelector;
+pub use load::load_objects;
+pub use merge::merge;
 pub use outside::{HelmJob, HelmParameter, Offline, Outside, OutsideError};
+pub use schema::is_cluster_scoped;
+pub use stamp::{merge_values, overwritten};
 
+use run::{Base, BaseKey, Run};
+
+type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
+/// What `kustomize build` takes as flags.
 #[derive(Clone)]
 pub struct Options {
     pub load_restrictor: LoadRestrictor,
@@ -40,108 +79,69 @@ impl Default for Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LoadRestrictor {
+    /// A kustomization reads only files in or below its folder.
     RootOnly,
+    /// It reads any file of the tree.
     None,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
+    /// By type, namespace and name.
     Legacy,
+    /// As the objects were gathered.
     Fifo,
 }
 
+/// Builds the folders of one tree. Builds share their bases, and may run on many threads at once.
 pub struct Kustomize {
     tree: Tree,
     parsed: Arc<ParseCache>,
     options: Options,
-}
-
-fn unwritten() -> Diagnostic {
-    Diagnostic::new("kustomizations cannot be built yet")
+    bases: Memo<BaseKey, Arc<Base>>,
 }
 
 impl Kustomize {
     pub fn new(tree: Tree, parsed: Arc<ParseCache>, options: Options) -> Self {
-        Self { tree, parsed, options }
+        Self { tree, parsed, options, bases: Memo::default() }
     }
+
     pub fn tree(&self) -> &Tree {
         &self.tree
     }
-    pub fn build(&self, _folder: &TreePath) -> Build {
-        Build { error: Some(unwritten()), ..Build::default() }
+
+    pub fn build(&self, folder: &TreePath) -> Build {
+        Run::build(self, folder, None, Vec::new())
     }
-    pub fn build_with(&self, folder: &TreePath, _kustomization: &Node, _mode: Mode) -> Build {
-        self.build(folder)
+
+    /// Builds with `kustomization` in the place of the folder's own file, which need not exist.
+    pub fn build_with(&self, folder: &TreePath, kustomization: &Node, mode: Mode) -> Build {
+        Run::build(self, folder, Some((kustomization, mode)), Vec::new())
     }
-    pub fn after(&self, edited: Tree, _touched: &Reads) -> Self {
-        Self::new(edited, Arc::clone(&self.parsed), self.options.clone())
+
+    /// The same for an edited tree, with each base that the edits do not touch.
+    pub fn after(&self, edited: Tree, touched: &Reads) -> Self {
+        let bases = self
+            .bases
+            .keeping(|_, base| !base.trail.all().iter().any(|trail| trail.reads.meets(touched)));
+        Self { bases, ..Self::new(edited, Arc::clone(&self.parsed), self.options.clone()) }
     }
 }
 
-pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
-
-pub fn kustomization_file(tree: &Tree, folder: &TreePath) -> Result<Option<TreePath>, Diagnostic> {
-    Ok(FILE_NAMES.iter().map(|name| folder.child(name)).find(|path| tree.is_file(path)))
+/// Runs a kustomization that names no files over the given objects, and keeps their order.
+pub fn transform(objects: Vec<Object>, kustomization: &Node, mode: Mode) -> Build {
+    let tree = Tree::in_memory::<&str, &str>([]);
+    let kustomize =
+        Kustomize::new(tree, Arc::default(), Options { order: Order::Fifo, ..Options::default() });
+    Run::build(&kustomize, &TreePath::root(), Some((kustomization, mode)), objects)
 }
 
-pub struct Named {
-    pub path: TreePath,
-    pub text: Text,
-    pub role: Role,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    Resource,
-    Component,
-    EnvFile,
-    GeneratorFile,
-}
-
-pub fn named_paths(_folder: &TreePath, _kustomization: &Node) -> Vec<Named> {
-    Vec::new()
-}
-
-pub fn load_objects(parsed: &Parsed) -> Result<Vec<Node>, Diagnostic> {
-    Ok(parsed.all()?.iter().filter(|node| !node.is_null()).cloned().collect())
-}
-
-pub fn transform(objects: Vec<Object>, _kustomization: &Node, _mode: Mode) -> Build {
-    Build { objects, ..Build::default() }
-}
-
-pub fn merge(
-    _base: &Node,
-    patch: &Node,
-    _writer: Writer,
-    _at: Option<&Span>,
-) -> Result<Node, Diagnostic> {
-    Ok(patch.clone())
-}
-
-pub fn overwritten(new: &Node, _old: Option<&Node>, _writer: Writer, _at: Option<&Span>) -> Node {
-    new.clone()
-}
-
-pub fn merge_values(_base: &Node, over: &Node) -> Node {
-    over.clone()
-}
-
-pub fn is_cluster_scoped(_api_version: &str, _kind: &str) -> bool {
-    false
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct LabelSelector;
-
-impl LabelSelector {
-    pub fn parse(_text: &Text) -> Result<Self, Diagnostic> {
-        Ok(Self)
-    }
-    pub fn from_node(_selector: &Node) -> Result<Self, Diagnostic> {
-        Ok(Self)
-    }
-    pub fn matches(&self, _labels: Option<&Node>) -> bool {
-        true
-    }
+/// The objects as `kustomize build` prints them.
+pub fn print(objects: &[Object]) -> Result<String> {
+    let document = |object: &Object| emit(&object.node);
+    let documents: Result<Vec<_>> = match objects.len() < objects::MANY {
+        true => objects.iter().map(document).collect(),
+        false => objects.par_iter().map(document).collect(),
+    };
+    Ok(documents?.join("---\n"))
 }

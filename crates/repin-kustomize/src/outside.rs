@@ -84,7 +84,10 @@ impl HelmJob {
 
     /// The files of an unpacked chart by their path within it, with links followed as Helm follows
     /// them. `wanted` chooses among the names at the chart's top.
-    pub fn files(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, Arc<File>)>, ReadError> {
+    pub fn files(
+        &self,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Vec<(String, Arc<File>)>, ReadError> {
         let (mut files, mut folders, mut seen) = (Vec::new(), vec![TreePath::root()], 0);
         while let Some(inner) = folders.pop() {
             let folder = self.chart.join(inner.as_str()).unwrap_or_default();

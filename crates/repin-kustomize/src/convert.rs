@@ -1,0 +1,87 @@
+//! Imitates on the tree what Kustomize loses each time it passes a node through JSON.
+
+use repin_source::Text;
+use repin_yaml::{Json, Kind, Node, Scalar, Style, Value, check_json, go_float, written_style};
+
+use crate::Result;
+use crate::cursor::map_scalars;
+
+/// `scalar` spelt as `value`, or `None` if it is so already.
+fn respelt(scalar: &Scalar, value: &str) -> Option<Scalar> {
+    (scalar.text != value || scalar.style != Style::Plain)
+        .then(|| Scalar::plain(Text::derived(value, &scalar.text)))
+}
+
+fn string(scalar: &Scalar, text: &Text, style: Style) -> Option<Scalar> {
+    let is_same = scalar.kind == Kind::Str && scalar.style == style && scalar.text == *text;
+    (!is_same).then(|| Scalar { style, ..Scalar::string(text.clone()) })
+}
+
+fn convert(
+    node: &Node,
+    mut change: impl FnMut(&Scalar, bool) -> Result<Option<Scalar>>,
+) -> Result<Node> {
+    Ok(map_scalars(node, &mut change)?.unwrap_or_else(|| node.clone()))
+}
+
+/// As read from JSON text, like an item of a List or a plugin's configuration: each string is quoted.
+pub(crate) fn quoted(node: &Node) -> Result<Node> {
+    check_json(node)?;
+    convert(node, |scalar, _| {
+        Ok(match Json::of(&Scalar { style: Style::Plain, ..scalar.clone() }, false)? {
+            Json::Str(text) => string(scalar, &text, Style::DoubleQuoted),
+            other => respelt(scalar, &other.spelling()),
+        })
+    })
+}
+
+/// As a JSON patch leaves an object: quotes are chosen afresh, and each number has been a float.
+pub(crate) fn reread(node: &Node) -> Result<Node> {
+    convert(node, |scalar, flow| {
+        Ok(match Json::of(scalar, flow)? {
+            Json::Str(text) => string(scalar, &text, written_style(&text)),
+            Json::Int(value) => respelt(scalar, &go_float(value as f64)),
+            Json::Float(value) => respelt(scalar, &go_float(value)),
+            other => respelt(scalar, &other.spelling()),
+        })
+    })
+}
+
+/// As YAML 1.1 reads it on the way to JSON: `yes` is true, a date is text, and the last of two keys wins.
+pub(crate) fn from_1_1(node: &Node) -> Node {
+    let scalar = |scalar: &Scalar| match scalar.value_1_1() {
+        Value::Bool(value) => Scalar::plain(Text::derived(&value.to_string(), &scalar.text)),
+        Value::Int(value) => Scalar::plain(Text::derived(&value.to_string(), &scalar.text)),
+        Value::Null => Scalar::plain(Text::derived("null", &scalar.text)),
+        Value::Str(_) if scalar.kind != Kind::Binary => Scalar::string(scalar.text.clone()),
+        _ => scalar.clone(),
+    };
+    match node {
+        Node::Scalar(value) => scalar(value).into(),
+        Node::Seq(seq) => seq.with_items(seq.iter().map(from_1_1).collect()).into(),
+        Node::Map(map) => {
+            let entries =
+                map.iter().map(|(key, value)| (Scalar::string(scalar(key).text), from_1_1(value)));
+            map.with_items(last_of_each(entries)).into()
+        }
+    }
+}
+
+/// The entries in order of key, with only the last one of a repeated key.
+pub(crate) fn last_of_each(
+    entries: impl DoubleEndedIterator<Item = (Scalar, Node)>,
+) -> Vec<(Scalar, Node)> {
+    let mut entries: Vec<_> = entries.rev().collect();
+    entries.sort_by(|a, b| a.0.text.cmp(&b.0.text));
+    entries.dedup_by(|a, b| a.0.text == b.0.text);
+    entries
+}
+
+/// A map as it is after a stay in a Go map of strings: each value is its spelling, and keys lose their quotes.
+pub(crate) fn strings(map: &Node) -> Vec<(Scalar, Node)> {
+    let spelling =
+        |node: &Node| node.as_scalar().map(|scalar| scalar.text.clone()).unwrap_or_default();
+    let pairs = map.items().chunks_exact(2).map(|pair| (spelling(&pair[0]), &pair[1]));
+    let entries = map.entries().iter().map(|(key, value)| (key.text.clone(), value)).chain(pairs);
+    last_of_each(entries.map(|(key, value)| (Scalar::plain(key), Node::string(spelling(value)))))
+}

@@ -1,0 +1,219 @@
+//! The objects of a build so far, indexed by identity.
+
+use std::hash::{BuildHasher, Hash};
+
+use rayon::prelude::*;
+use repin_source::Diagnostic;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::Result;
+use crate::resource::{Id, Resource};
+
+/// Bases that include each other twice double the count at each level.
+const MAX_OBJECTS: usize = 200_000;
+
+/// Fewer objects than this are not worth waking other threads for.
+pub(crate) const MANY: usize = 128;
+
+/// Runs `work` on each item, in parallel if there are many. The error is that of the first to fail.
+pub(crate) fn each<T: Send>(
+    items: &mut [T],
+    work: impl Fn(&mut T) -> Result<()> + Send + Sync,
+) -> Result<()> {
+    if items.len() < MANY {
+        return items.iter_mut().try_for_each(work);
+    }
+    items.par_iter_mut().with_min_len(16).map(work).find_first(Result::is_err).unwrap_or(Ok(()))
+}
+
+/// Positions by the hash of a key. Entries go stale, so what it finds must be checked.
+#[derive(Default)]
+pub(crate) struct Index(FxHashMap<u64, Vec<usize>>);
+
+impl Index {
+    pub(crate) fn add(&mut self, key: impl Hash, position: usize) {
+        let positions = self.0.entry(FxBuildHasher.hash_one(key)).or_default();
+        if positions.last() != Some(&position) {
+            positions.push(position);
+        }
+    }
+
+    pub(crate) fn get(&self, key: impl Hash) -> &[usize] {
+        self.0.get(&FxBuildHasher.hash_one(key)).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// Objects keep their positions: a deleted one stays as an empty node. The indexes are made on demand.
+#[derive(Default)]
+pub(crate) struct Objects {
+    all: Vec<Resource>,
+    /// By current identity.
+    current: Option<Index>,
+    /// By each name that an object has had, alone and with its namespace.
+    names: Option<Index>,
+    may_clash: bool,
+}
+
+impl From<Vec<Resource>> for Objects {
+    fn from(all: Vec<Resource>) -> Self {
+        Self { all, ..Self::default() }
+    }
+}
+
+impl Objects {
+    pub(crate) fn get(&self, position: usize) -> &Resource {
+        &self.all[position]
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Resource> {
+        self.all.iter().filter(|resource| !resource.is_gone())
+    }
+
+    pub(crate) fn into_vec(mut self) -> Vec<Resource> {
+        self.all.retain(|resource| !resource.is_gone());
+        self.all
+    }
+
+    pub(crate) fn push(&mut self, resource: Resource) -> Result<()> {
+        if self.all.len() >= MAX_OBJECTS {
+            return Err(Diagnostic::new(format!(
+                "this build has more than the limit of {MAX_OBJECTS} objects"
+            ))
+            .with_help("look for bases that are included many times over"));
+        }
+        self.all.push(resource);
+        if self.current.is_none() {
+            return self.check_unique();
+        }
+        self.index(self.all.len() - 1)
+    }
+
+    /// Enters an object in the indexes, and fails if another has its identity.
+    fn index(&mut self, position: usize) -> Result<()> {
+        let resource = &self.all[position];
+        if let Some(names) = &mut self.names {
+            add_names(names, resource, position);
+        }
+        let Some(current) = self.current.as_mut().filter(|_| !resource.is_gone()) else {
+            return Ok(());
+        };
+        let id = resource.id();
+        current.add(id, position);
+        let others = current
+            .get(id)
+            .iter()
+            .filter(|other| **other != position)
+            .map(|other| &self.all[*other]);
+        match others.into_iter().find(|other| other.id() == id) {
+            None => Ok(()),
+            Some(other) => Err(Diagnostic::new(format!("there is already a {id}"))
+                .at(resource.span())
+                .with_related(other.span(), "the other one")
+                .with_help("include it once, rename one of the two, or make this one a patch")),
+        }
+    }
+
+    pub(crate) fn check_unique(&mut self) -> Result<()> {
+        if self.current.is_some() && !self.may_clash {
+            return Ok(());
+        }
+        (self.current, self.may_clash) = (Some(Index::default()), false);
+        (0..self.all.len()).try_for_each(|position| self.index(position))
+    }
+
+    /// The objects that now have this name, or once had it, and maybe others; all if there is no name.
+    pub(crate) fn near(&mut self, name: Option<&str>, namespace: Option<&str>) -> Vec<usize> {
+        let mut found: Vec<usize> = match name {
+            None => (0..self.all.len()).collect(),
+            Some(name) => {
+                let names = self.names.get_or_insert_with(|| {
+                    let mut names = Index::default();
+                    for (position, resource) in self.all.iter().enumerate() {
+                        add_names(&mut names, resource, position);
+                    }
+                    names
+                });
+                names.get((name, namespace)).to_vec()
+            }
+        };
+        found.sort_unstable();
+        found.dedup();
+        found.retain(|position| !self.all[*position].is_gone());
+        found
+    }
+
+    /// The objects of this name for which any identity, now or before, passes the test.
+    pub(crate) fn named(
+        &mut self,
+        name: Option<&str>,
+        namespace: Option<&str>,
+        test: impl Fn(Id) -> bool,
+    ) -> Vec<usize> {
+        let mut found = self.near(name, namespace);
+        let agrees = |wanted: Option<&str>, found| wanted.is_none_or(|wanted| wanted == found);
+        found.retain(|position| {
+            self.all[*position]
+                .ids()
+                .any(|id| agrees(name, id.name) && agrees(namespace, id.namespace) && test(id))
+        });
+        found
+    }
+
+    /// The one object that has or had this identity.
+    pub(crate) fn with_id(&mut self, id: Id) -> Result<Option<usize>> {
+        let found = self.named(Some(id.name), Some(id.namespace), |other| other == id);
+        self.only(&found, &id.to_string())
+    }
+
+    /// Fails if `what` stands for several objects.
+    pub(crate) fn only(&self, found: &[usize], what: &str) -> Result<Option<usize>> {
+        let [first, second, ..] = *found else { return Ok(found.first().copied()) };
+        let error = Diagnostic::new(format!("{} objects answer to {what}", found.len()));
+        let error = [first, second]
+            .iter()
+            .map(|position| self.get(*position))
+            .fold(error, |error, resource| {
+                error.with_related(resource.span(), format!("now {}", resource.id()))
+            });
+        Err(error.with_help("use a name or namespace that only one of them has had"))
+    }
+
+    /// Changes one object in any way.
+    pub(crate) fn edit<T>(
+        &mut self,
+        position: usize,
+        change: impl FnOnce(&mut Resource) -> T,
+    ) -> T {
+        let hash = |resource: &Resource| FxBuildHasher.hash_one(resource.id());
+        let before = hash(&self.all[position]);
+        let result = change(&mut self.all[position]);
+        if hash(&self.all[position]) != before {
+            // Two objects may share an identity for a while.
+            self.may_clash |= self.index(position).is_err();
+        }
+        result
+    }
+
+    /// Changes every object in any way.
+    pub(crate) fn edit_all(
+        &mut self,
+        change: impl Fn(&mut Resource) -> Result<()> + Send + Sync,
+    ) -> Result<()> {
+        (self.current, self.names) = (None, None);
+        each(&mut self.all, |resource| if resource.is_gone() { Ok(()) } else { change(resource) })
+    }
+}
+
+/// A selector may pair an object's first name with its current namespace, or the other way round.
+fn add_names(names: &mut Index, resource: &Resource, position: usize) {
+    let ends = [resource.first_id().namespace, resource.id().namespace, resource.namespace()];
+    for id in resource.ids() {
+        names.add((id.name, None::<&str>), position);
+        for namespace in [id.namespace]
+            .into_iter()
+            .chain(ends.into_iter().filter(|end| *end != id.namespace && !end.is_empty()))
+        {
+            names.add((id.name, Some(namespace)), position);
+        }
+    }
+}
