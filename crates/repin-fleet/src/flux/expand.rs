@@ -11,6 +11,8 @@ const MAX_BYTES: usize = 4 << 20;
 /// Trimming by a pattern takes time by the square of the value's length.
 const MAX_TRIMMED_BYTES: usize = 8 << 10;
 
+const MALFORMED: &str = "is not a form that Flux can substitute";
+
 /// One `${…}`.
 pub(super) struct Reference<'a> {
     pub name: &'a str,
@@ -102,7 +104,7 @@ impl<'a> Reader<'a, '_> {
         let (operator, arguments) =
             if is_length { ("length", Vec::new()) } else { self.operation(start)? };
         if name.is_empty() || self.take(&["}"]).is_none() {
-            return Err(self.error(start, "is not a form that Flux can substitute"));
+            return Err(self.error(start, MALFORMED));
         }
         self.depth -= 1;
         let has_default = DEFAULTS.contains(&operator);
@@ -128,11 +130,7 @@ impl<'a> Reader<'a, '_> {
         let argument = |reader: &mut Self, ends: &[char], escapes: &[&'static str]| {
             let before = reader.at;
             let piece = reader.piece(ends, escapes)?;
-            if reader.at == before {
-                Err(reader.error(start, "is not a form that Flux can substitute"))
-            } else {
-                Ok(piece)
-            }
+            if reader.at == before { Err(reader.error(start, MALFORMED)) } else { Ok(piece) }
         };
         let mut arguments = Vec::new();
         let operator = if let Some(operator) = self.take(&DEFAULTS) {
@@ -141,6 +139,9 @@ impl<'a> Reader<'a, '_> {
             }
             operator
         } else if let Some(operator) = self.take(&[":"]) {
+            if self.rest().starts_with(|next: char| !next.is_ascii()) {
+                return Err(self.error(start, MALFORMED));
+            }
             arguments.push(argument(self, &[':', '}'], &[])?);
             if !self.take_all(|c| c == ':').is_empty() {
                 arguments.push(argument(self, &['}'], &[])?);
@@ -284,4 +285,111 @@ fn trimmed(value: &Text, pattern: &str, operator: &str) -> Result<Text, String> 
     let length =
         if operator.len() == 1 { matching.next() } else { matching.next_back() }.unwrap_or(0);
     Ok(value.slice(if from_end { 0..value.len() - length } else { length..value.len() }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Seek, Write};
+    use std::process::Command;
+
+    use repin_source::File;
+
+    use super::*;
+
+    const VALUES: [(&str, &str); 5] = [
+        ("a", "v1.2.3-rc.1"),
+        ("B_2", "ghcr.io/acme/App"),
+        ("e", ""),
+        ("n", "2"),
+        ("u", "Ünï a$b"),
+    ];
+
+    fn ours(input: &str) -> Result<Text, Diagnostic> {
+        expand(&input.into(), &mut |reference| {
+            let value = VALUES.iter().find(|(name, _)| *name == reference.name);
+            Some(value.map_or("", |(_, value)| value).into())
+        })
+    }
+
+    fn flux(input: &str) -> Option<String> {
+        let mut file = tempfile::tempfile().unwrap();
+        writeln!(file, "{input}").unwrap();
+        file.rewind().unwrap();
+        let mut command = Command::new("flux");
+        let output = command.arg("envsubst").envs(VALUES).stdin(file).output().unwrap();
+        output.status.success().then(|| String::from_utf8(output.stdout).unwrap())
+    }
+
+    fn random_text(random: &mut fastrand::Rng, depth: usize) -> String {
+        let pick = |random: &mut fastrand::Rng, words: &'static str| {
+            random.choice(words.split(' ').collect::<Vec<_>>()).unwrap().to_owned()
+        };
+        let mut text = String::new();
+        for _ in 0..random.usize(1..=if depth == 0 { 4 } else { 2 }) {
+            if depth > 2 || random.u8(..100) < if depth == 0 { 30 } else { 80 } {
+                text += &pick(
+                    random,
+                    r"v 1 2 -3 40 . / * *. .* */ ? [a-v] [ rc acme $ $$ $a \/ \\ \ : } { é -",
+                );
+                continue;
+            }
+            let operator =
+                pick(random, "_ _ := :- = :+ :? : :: # ## % %% / // /# /% ^ ^^ , ,, ^, - len");
+            // Flux cuts by bytes, and what it makes of half a character is no text.
+            let name = pick(
+                random,
+                if operator.starts_with([':', '#', '%']) { "a B_2 e n x" } else { "a B_2 e n u x" },
+            );
+            let mut inner = || random_text(random, depth + 1);
+            text += &match operator.as_str() {
+                "_" => format!("${{{name}}}"),
+                "len" => format!("${{#{name}}}"),
+                "::" => format!("${{{name}:{}:{}}}", inner(), inner()),
+                "^" | "^^" | "," | ",," | "^," => format!("${{{name}{operator}}}"),
+                slash if slash.starts_with('/') => {
+                    format!("${{{name}{slash}{}/{}}}", inner(), inner())
+                }
+                _ => format!("${{{name}{operator}{}}}", inner()),
+            };
+        }
+        text
+    }
+
+    #[test]
+    fn random_texts_expand_as_in_flux_envsubst() {
+        let mut random = fastrand::Rng::with_seed(4);
+        let cases = std::iter::repeat_with(|| random_text(&mut random, 0)).take(20_000);
+        let (taken, refused): (Vec<_>, Vec<_>) = cases.partition(|case| ours(case).is_ok());
+        assert!(taken.len() > 5_000 && refused.len() > 1_000);
+        let Some(theirs) = flux(&taken.join("\n")) else {
+            let mut suspects = &taken[..];
+            while suspects.len() > 1 {
+                let (front, back) = suspects.split_at(suspects.len() / 2);
+                suspects = if flux(&front.join("\n")).is_none() { front } else { back };
+            }
+            panic!("Flux refuses {suspects:?}");
+        };
+        assert_eq!(theirs.lines().count(), taken.len());
+        for (case, theirs) in taken.iter().zip(theirs.lines()) {
+            assert_eq!(ours(case).unwrap(), theirs, "{case}");
+        }
+        for case in refused.iter().filter(|case| case.len() < 24).take(25) {
+            assert_eq!(flux(case), None, "{case}");
+        }
+    }
+
+    #[test]
+    fn what_is_cut_from_a_value_keeps_its_origin() {
+        let value = Text::of(&File::detached("vars", "v1.2.3"));
+        let tag = expand(&"${tag#v}".into(), &mut |_| Some(value.clone())).unwrap();
+        assert_eq!(tag.exact_span().unwrap().range(), 1..6);
+    }
+
+    #[test]
+    fn growth_and_nesting_are_limited() {
+        let deep = "${x:=".repeat(500) + &"}".repeat(500);
+        assert!(ours(&deep).unwrap_err().message.contains("100 levels"));
+        let bomb = "${a//${e}/".repeat(20) + "x" + &"}".repeat(20);
+        assert!(ours(&bomb).unwrap_err().message.contains("4 MiB"));
+    }
 }
