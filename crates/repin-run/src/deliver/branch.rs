@@ -1,9 +1,10 @@
 //! What to push to a branch other than the base. It follows its base while it holds only repin's own
 //! commits. Once it holds anything else, commits are only ever added on top.
 
-use repin_git::{Commit, CommitKind, GitError, Oid, RefUpdate};
+use repin_git::{Commit, CommitKind, CommitSpec, GitError, Oid, RefUpdate};
 use repin_source::Edit;
 
+use super::marker::hash;
 use super::parcel::Parcel;
 use super::push::Destination;
 
@@ -26,13 +27,13 @@ pub(super) struct Move {
 }
 
 impl Branch {
-    /// `kind` is the kind of commit that the plan makes again, if it covers all that the branch holds.
+    /// `is_decided` says that the plan has an answer for each image that the branch may hold.
     pub fn inspect(
         destination: &Destination,
         name: &str,
         tip: Option<&Oid>,
         base: &Oid,
-        kind: Option<CommitKind>,
+        is_decided: bool,
     ) -> Result<Self, GitError> {
         let Destination { repository, remote, .. } = destination;
         let mut branch = Self {
@@ -44,7 +45,7 @@ impl Branch {
         };
         let Some(tip) = tip else { return Ok(branch) };
         branch.ahead = repository.ahead(tip, base, Some(remote))?;
-        let is_remade = |commit: &Commit| kind.is_some() && commit.untouched == kind;
+        let is_remade = |commit: &Commit| is_decided && is_covered(destination, commit);
         branch.is_kept =
             !branch.ahead.iter().all(is_remade) && !repository.is_absorbed(tip, base)?;
         branch.is_edited =
@@ -69,7 +70,7 @@ impl Branch {
         {
             return Ok(Move { tip: only.id.clone(), update: None });
         }
-        self.replace(destination.repository.commit(base, &parcel.edits, &parcel.commit)?)
+        self.replace(commit(destination, base, parcel)?)
     }
 
     pub fn replace(&self, tip: Oid) -> Result<Move, GitError> {
@@ -84,11 +85,35 @@ pub(super) fn extend(
     parcel: Option<&Parcel>,
 ) -> Result<Move, GitError> {
     let Some(parcel) = parcel else { return Ok(Move { tip: tip.clone(), update: None }) };
-    let commit = destination.repository.commit(tip, &parcel.edits, &parcel.commit)?;
+    let commit = commit(destination, tip, parcel)?;
     Ok(Move {
         update: Some(RefUpdate::fast_forward(&parcel.branch, Some(tip), &commit)?),
         tip: commit,
     })
+}
+
+/// Off the base, a narrowed run's commit names its scope, so that no other run takes it for its own.
+fn commit(destination: &Destination, parent: &Oid, parcel: &Parcel) -> Result<Oid, GitError> {
+    let mut message = parcel.commit.message.clone();
+    if !destination.scope.is_empty() && parcel.branch != destination.base {
+        message = format!("{}\n\n{}", message.trim_end(), scope_trailer(destination));
+    }
+    destination.repository.commit(
+        parent,
+        &parcel.edits,
+        &CommitSpec { message, ..parcel.commit.clone() },
+    )
+}
+
+fn scope_trailer(destination: &Destination) -> String {
+    format!("Repin-Scope: {}", hash(&destination.scope))
+}
+
+/// Whether this run decides anew all that the commit did.
+fn is_covered(destination: &Destination, commit: &Commit) -> bool {
+    let is_whole = destination.scope.is_empty() && destination.kind == CommitKind::Update;
+    commit.untouched == Some(destination.kind)
+        && (is_whole || commit.message.contains(&scope_trailer(destination)))
 }
 
 /// Whether the commit made exactly these edits. Making it again to compare would cost a signature.

@@ -48,6 +48,11 @@ impl Marker {
         })
     }
 
+    /// A whole body.
+    pub fn above(&self, text: &str) -> String {
+        format!("{self}\n\n{text}")
+    }
+
     /// The tags that it offers for any of these images.
     pub fn tags_of(&self, images: &[String]) -> BTreeSet<(String, String)> {
         let images: BTreeSet<String> = images.iter().map(|image| hash(image)).collect();

@@ -5,17 +5,22 @@
 //! finishes its work.
 
 mod branch;
+mod markdown;
 mod marker;
 mod outcome;
+mod pack;
 mod parcel;
 mod pulls;
 mod push;
+mod refspec;
 
 use repin_git::{Advance, CommitSpec, GitError, Head, Obstacle, Oid, OnConflict, Repository};
 use repin_net::forge::ForgeError;
 use repin_source::Edit;
 
+pub use self::markdown::{Links, markdown};
 pub use self::outcome::{Delivered, Delivery, Pull, State};
+pub use self::pack::{Packing, Per};
 pub use self::parcel::{Offer, Parcel, Shipment};
 pub use self::pulls::PullOptions;
 pub use self::push::{Destination, push};

@@ -54,6 +54,12 @@ pub enum State {
     Failed,
 }
 
+impl From<&PullRequest> for Pull {
+    fn from(pull: &PullRequest) -> Self {
+        Self { number: pull.number, url: pull.url.clone() }
+    }
+}
+
 impl Delivered {
     pub fn has_errors(&self) -> bool {
         self.branches.iter().any(|delivery| !delivery.errors.is_empty())
@@ -75,7 +81,7 @@ impl Delivery {
     }
 
     pub(super) fn of(self, pull: &PullRequest) -> Self {
-        Self { pull: Some(Pull { number: pull.number, url: pull.url.clone() }), ..self }
+        Self { pull: Some(pull.into()), ..self }
     }
 }
 

@@ -1,6 +1,7 @@
 //! A plan as delivery sees it: one parcel for each branch.
 
 use repin_git::CommitSpec;
+use repin_plan::Plan;
 use repin_source::Edit;
 
 #[derive(Default)]
@@ -12,6 +13,8 @@ pub struct Shipment {
     pub proposes: bool,
     /// The images for which nothing could be decided, as when their registry is down.
     pub undecided: Vec<String>,
+    /// Branches, each with why some of its changes had to be left out.
+    pub failures: Vec<(String, String)>,
 }
 
 /// One commit, and where it goes.
@@ -21,7 +24,7 @@ pub struct Parcel {
     pub edits: Vec<Edit>,
     pub commit: CommitSpec,
     /// Flux's `SOURCE:DESTINATION`, pushed after the branch.
-    pub refspec: Option<String>,
+    pub refspecs: Vec<String>,
     pub push_options: Vec<String>,
     pub offer: Option<Offer>,
 }
@@ -29,8 +32,8 @@ pub struct Parcel {
 /// What a pull request says.
 pub struct Offer {
     pub title: String,
-    /// Markdown.
-    pub body: String,
+    /// The part of the plan that it holds.
+    pub plan: Plan,
     /// Each image, with the tag and digest that it would get.
     pub tags: Vec<(String, String)>,
 }

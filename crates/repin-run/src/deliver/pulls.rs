@@ -1,18 +1,21 @@
 //! A pull request's life: opened, kept up to date, and closed when it is no longer needed.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use repin_git::{CommitKind, Oid, Pushed, RefUpdate, Tips};
-use repin_net::Environment;
 use repin_net::forge::{
     Forge, ForgeError, ForgeKind, Location, MergeMethod, Proposal, PullRequest,
 };
 use repin_net::http::{Http, Url};
+use repin_net::{Environment, Registries};
+use repin_plan::Change;
 use secrecy::SecretString;
 use tokio::runtime::Handle;
 
 use super::DeliveryError;
 use super::branch::Branch;
+use super::markdown::{Links, markdown};
 use super::marker::{Marker, hash};
 use super::outcome::{Delivery, State};
 use super::parcel::{Offer, Parcel, Shipment};
@@ -33,6 +36,8 @@ pub struct PullOptions {
     pub forge_url: Option<Url>,
     /// Beats any in the environment.
     pub token: Option<SecretString>,
+    /// Where the new images' labels are read, for links. `None` leaves links out.
+    pub registries: Option<Arc<Registries>>,
     pub labels: Vec<String>,
     pub reviewers: Vec<String>,
     pub auto_merge: Option<MergeMethod>,
@@ -65,7 +70,7 @@ impl<'a> Pulls<'a> {
         Ok(Self { destination, forge, open, closed })
     }
 
-    fn open_for(&self, branch: &str) -> Option<&PullRequest> {
+    pub fn open_for(&self, branch: &str) -> Option<&PullRequest> {
         self.open.iter().find(|pull| pull.head == branch)
     }
 
@@ -122,80 +127,89 @@ impl<'a> Pulls<'a> {
     ) -> Result<(), ForgeError> {
         let Destination { base, scope, pulls: options, .. } = self.destination;
         let open = self.open_for(&branch.name);
-        let mut sent = open.and_then(|pull| Marker::read(&pull.body)).unwrap_or_default();
+        let sent = open.and_then(|pull| Marker::read(&pull.body)).unwrap_or_default();
         let tip = delivery.commit.clone().unwrap_or_default();
         // A person's commit has passed no policy, so a person merges it.
         let auto_merge = options.auto_merge.filter(|_| !branch.is_edited);
-        let text =
-            format!("{}\n\n{}", offer.body.trim_end(), what_next(branch, auto_merge.is_some()));
+        let ending = what_next(branch, auto_merge.is_some());
         let mut wanted = Marker::new(scope, &offer.tags);
         wanted.tags.extend(sent.tags_of(&shipment.undecided));
-        let said =
-            [&offer.title, &text].into_iter().chain(&options.labels).chain(&options.reviewers);
-        wanted.state = hash(&said.map(String::as_str).collect::<Vec<_>>().join("\0"));
+        wanted.state = gist(offer, &ending, options);
         wanted.merge = auto_merge
             .map(|method| hash(&format!("{} {tip}", method.as_str())))
             .unwrap_or_default();
-        let body = |marker: &Marker| format!("{marker}\n\n{text}");
 
-        let pull = match open {
-            Some(pull) => pull.clone(),
-            None => {
-                // It was merged after the fetch, which therefore showed its changes as still to be made.
-                let latest = self.closed.iter().find(|pull| pull.head == branch.name);
-                let is_same = |pull: &&PullRequest| {
-                    pull.is_merged && Marker::read(&pull.body).as_ref() == Some(&wanted)
-                };
-                if let Some(merged) =
-                    latest.filter(is_same).filter(|_| delivery.state == State::Unchanged)
-                {
-                    *delivery = delivery.clone().of(merged);
-                    return Ok(());
-                }
-                let is_plain = options.labels.is_empty() && options.reviewers.is_empty();
-                let state = if is_plain { wanted.state.clone() } else { String::new() };
-                let first = body(&Marker { state, merge: String::new(), ..wanted.clone() });
-                let pull = self
-                    .forge
-                    .create(Proposal {
-                        head: &branch.name,
-                        base,
-                        title: &offer.title,
-                        body: &first,
-                    })
-                    .await?;
-                (delivery.state, sent) =
-                    (State::Opened, Marker::read(&pull.body).unwrap_or_default());
-                pull
-            }
-        };
-        *delivery = delivery.clone().of(&pull);
-        if delivery.state == State::Pushed || (delivery.state == State::Unchanged && sent != wanted)
-        {
+        // One that was merged after the fetch seems to be still needed.
+        let latest = self.closed.iter().find(|pull| pull.head == branch.name);
+        let merged = latest.filter(|pull| pull.is_merged && delivery.state == State::Unchanged);
+        if open.is_some() && (delivery.state == State::Pushed || sent != wanted) {
             delivery.state = State::Updated;
         }
-        if sent == wanted {
+        if let Some(pull) =
+            open.or(merged).filter(|pull| Marker::read(&pull.body).as_ref() == Some(&wanted))
+        {
+            delivery.pull = Some(pull.into());
             return Ok(());
         }
 
-        // The marker records a step only once it is done, so that the next run takes up what failed.
+        let links = match &options.registries {
+            Some(registries) => Links::fetch(registries, &offer.plan).await,
+            None => Links::default(),
+        };
+        let text = format!("{}\n{ending}", markdown(&offer.plan, &links));
+        let pull = match open {
+            Some(pull) => pull.clone(),
+            None => {
+                let is_plain = options.labels.is_empty() && options.reviewers.is_empty();
+                let state = if is_plain { wanted.state.clone() } else { String::new() };
+                let body = Marker { state, merge: String::new(), ..wanted.clone() }.above(&text);
+                let proposal =
+                    Proposal { head: &branch.name, base, title: &offer.title, body: &body };
+                let pull = self.forge.create(proposal).await?;
+                delivery.state = State::Opened;
+                pull
+            }
+        };
+        delivery.pull = Some((&pull).into());
+        self.complete(
+            &pull,
+            &offer.title,
+            &text,
+            &wanted,
+            auto_merge.map(|method| (method, tip.as_str())),
+        )
+        .await
+    }
+
+    /// Brings a pull request to what `wanted` stands for. Its marker records a step only once that is
+    /// done, so that the next run takes up what failed.
+    async fn complete(
+        &self,
+        pull: &PullRequest,
+        title: &str,
+        text: &str,
+        wanted: &Marker,
+        auto_merge: Option<(MergeMethod, &str)>,
+    ) -> Result<(), ForgeError> {
+        let PullOptions { labels, reviewers, .. } = &self.destination.pulls;
+        let sent = Marker::read(&pull.body).unwrap_or_default();
         let mut done = Marker { merge: String::new(), ..wanted.clone() };
         let mut result = Ok(());
         if sent.state != wanted.state {
-            let labelled = self.forge.add_labels(&pull, &options.labels).await;
-            result = labelled.and(self.forge.request_reviews(&pull, &options.reviewers).await);
-            if result.is_err() {
-                done.state.clear();
-            }
+            let labelled = self.forge.add_labels(pull, labels).await;
+            result = labelled.and(self.forge.request_reviews(pull, reviewers).await);
         }
-        // The title comes first, since a squash takes its message from it.
-        if done != (Marker { merge: String::new(), ..sent.clone() }) || auto_merge.is_none() {
-            self.forge.update(&pull, &offer.title, &body(&done)).await?;
+        if result.is_err() {
+            done.state.clear();
+        }
+        // The title comes before auto-merge, since a squash takes its message from it.
+        if done != sent {
+            self.forge.update(pull, title, &done.above(text)).await?;
         }
         result?;
-        if let Some(method) = auto_merge {
-            self.forge.auto_merge(&pull, &tip, method).await?;
-            self.forge.update(&pull, &offer.title, &body(&wanted)).await?;
+        if let Some((method, tip)) = auto_merge {
+            self.forge.auto_merge(pull, tip, method).await?;
+            self.forge.update(pull, title, &wanted.above(text)).await?;
         }
         Ok(())
     }
@@ -224,8 +238,8 @@ impl<'a> Pulls<'a> {
     }
 
     fn close(&self, pull: &PullRequest, tip: &Oid, base: &Oid) -> Result<Delivery, DeliveryError> {
-        let Destination { repository, remote, kind, pulls: options, .. } = self.destination;
-        if Branch::inspect(self.destination, &pull.head, Some(tip), base, Some(*kind))?.is_kept {
+        let Destination { repository, remote, pulls: options, .. } = self.destination;
+        if Branch::inspect(self.destination, &pull.head, Some(tip), base, true)?.is_kept {
             let mut delivery = Delivery::new(&pull.head, State::Unchanged);
             delivery.notes.push(
                 "its updates are no longer needed, but it stays open for a person's commits".into(),
@@ -274,6 +288,16 @@ fn connect(destination: &Destination) -> Result<Forge, DeliveryError> {
         token => token,
     };
     Ok(Forge::new(http, &location, token.ok_or_else(|| location.no_token(environment))?))
+}
+
+/// A hash of what is worth an edit. Counts of tags and line numbers change all the time, and are not.
+fn gist(offer: &Offer, ending: &str, options: &PullOptions) -> String {
+    let change = |change: &Change| {
+        format!("{} {} {} {}", change.span.path(), change.old, change.new, change.proof)
+    };
+    let changes: Vec<String> = offer.plan.changes.iter().map(change).collect();
+    let lists = [&changes, &options.labels, &options.reviewers].map(|list| list.join("\0"));
+    hash(&[&offer.title, ending, &lists.join("\n")].join("\n"))
 }
 
 /// The last part of the body.

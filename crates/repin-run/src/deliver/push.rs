@@ -5,8 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use repin_git::{
-    Advance, Branches, CommitKind, GitError, Oid, OnConflict, Pushed, RefUpdate, Remote,
-    Repository, Tips,
+    Advance, Branches, CommitKind, GitError, Oid, OnConflict, Pushed, Remote, Repository, Tips,
 };
 
 use super::DeliveryError;
@@ -14,6 +13,7 @@ use super::branch::{Branch, Move, extend};
 use super::outcome::{Delivered, Delivery, State};
 use super::parcel::{Parcel, Shipment, pull_prefix};
 use super::pulls::{PullOptions, Pulls};
+use super::refspec::Landed;
 
 const MAX_ATTEMPTS: u64 = 30;
 
@@ -70,7 +70,7 @@ pub fn push<P, E: From<DeliveryError>>(
                 "someone else pushed first, {MAX_ATTEMPTS} times in a row; run repin again"
             );
             raced.iter().for_each(|branch| run.record(Delivery::failed(branch, &why)));
-            return Ok((planned, run.finish(&base)));
+            return Ok((planned, run.finish(&base, shipment)));
         }
         delivered = Some(planned);
         // Rivals that all try again at once would only meet again.
@@ -141,7 +141,8 @@ impl<'a> Run<'a> {
             }
             Some(Pushed::Landed) | None => {
                 let mut delivery = Delivery::new(&parcel.branch, State::Pushed).at(&next.tip);
-                delivery.errors.extend(self.push_refspec(parcel, &next.tip, &next.tip, None).err());
+                let landed = Landed { parcel, tip: &next.tip, before: None, base: &next.tip };
+                delivery.errors = landed.push_refspecs(self.destination);
                 self.record(delivery);
                 Ok(Some(next.tip))
             }
@@ -171,6 +172,10 @@ impl<'a> Run<'a> {
         }
 
         let mut prepared = Vec::new();
+        // A pull request that is no longer needed is closed, and its branch not just reset.
+        let has_pull =
+            |name: &str| self.pulls.as_ref().is_some_and(|pulls| pulls.open_for(name).is_some());
+        wanted.retain(|name, parcel| parcel.is_some() || !has_pull(name));
         for (name, parcel) in wanted {
             if let Some(delivery) =
                 self.pulls.as_ref().zip(parcel).and_then(|(pulls, parcel)| pulls.declined(parcel))
@@ -245,7 +250,7 @@ impl<'a> Run<'a> {
         base: &Oid,
         shipment: &Shipment,
     ) -> Result<Branch, GitError> {
-        let Destination { repository, remote, scope, kind, .. } = self.destination;
+        let Destination { repository, remote, .. } = self.destination;
         let is_own = name.starts_with(&pull_prefix(&self.destination.base));
         let is_decided = match self
             .pulls
@@ -255,16 +260,8 @@ impl<'a> Run<'a> {
             Some(pulls) => pulls.is_decided(name, shipment),
             None => shipment.undecided.is_empty(),
         };
-        // repin's own branches are named for their scope. Any run may have written to another.
-        let is_covered = is_own || (scope.is_empty() && *kind == CommitKind::Update);
         let tip = self.tips.get(name);
-        let mut branch = Branch::inspect(
-            self.destination,
-            name,
-            tip,
-            base,
-            (is_decided && is_covered).then_some(*kind),
-        )?;
+        let mut branch = Branch::inspect(self.destination, name, tip, base, is_decided)?;
         if !is_own && tip.is_some() && !branch.is_kept {
             // It is everyone's base, even where this run started from another branch.
             let default = match repository.known_default_branch(remote)? {
@@ -316,9 +313,9 @@ impl<'a> Run<'a> {
             }
             if let Some(parcel) = parcel {
                 if state == State::Pushed {
-                    delivery.errors.extend(
-                        self.push_refspec(parcel, base, &next.tip, branch.tip.as_ref()).err(),
-                    );
+                    let landed =
+                        Landed { parcel, tip: &next.tip, before: branch.tip.as_ref(), base };
+                    delivery.errors = landed.push_refspecs(self.destination);
                 }
                 if let Some((pulls, offer)) = self.pulls.as_ref().zip(parcel.offer.as_ref()) {
                     delivery = pulls.propose(delivery, branch, offer, shipment);
@@ -329,71 +326,34 @@ impl<'a> Run<'a> {
         raced
     }
 
-    /// Pushes Flux's `refspec`. Its destination is replaced only where it is a copy of what the branch
-    /// was before.
-    fn push_refspec(
-        &self,
-        parcel: &Parcel,
-        base: &Oid,
-        tip: &Oid,
-        before: Option<&Oid>,
-    ) -> Result<(), String> {
-        let Destination { repository, remote, base: base_name, .. } = self.destination;
-        let Some(refspec) = &parcel.refspec else { return Ok(()) };
-        let failed =
-            |why: &dyn std::fmt::Display| format!("cannot push the refspec {refspec:?}: {why}");
-        let short = |name: &'_ str| {
-            name.trim_start_matches('+').trim_start_matches("refs/heads/").to_owned()
-        };
-        let (source, target) =
-            refspec.split_once(':').ok_or_else(|| failed(&"it is not SOURCE:DESTINATION"))?;
-        let commit = match short(source) {
-            source if source == "HEAD" || source == parcel.branch => tip,
-            source if source == *base_name => base,
-            _ => return Err(failed(&format!("its source must be HEAD or {}", parcel.branch))),
-        };
-        let push = |update: Result<RefUpdate, GitError>| {
-            let pushed =
-                update.and_then(|update| repository.push(remote, &[update], &parcel.push_options));
-            match pushed.map_err(|error| failed(&error))?.pop() {
-                Some(Pushed::Refused(why)) => Err(failed(&why)),
-                Some(Pushed::Raced) => Err(failed(&"its destination has commits of its own")),
-                Some(Pushed::Landed) | None => Ok(()),
-            }
-        };
-        let mirror = Some(short(target))
-            .filter(|name| before.is_some() && name != base_name && !name.starts_with("refs/"));
-        push(RefUpdate::reference(target, commit))
-            .or_else(|why| push(RefUpdate::replace(&mirror.ok_or(why)?, before, commit)))
-    }
-
-    /// Brings a checkout of the base up to its tip.
-    fn finish(self, base: &Oid) -> Delivered {
-        let Destination { repository, base: name, .. } = self.destination;
-        let advance = || -> Result<Option<String>, GitError> {
-            let head = repository.head()?;
-            let follows = |branch| {
-                repository.upstream(branch).map(|up| up.is_some_and(|up| up.branch == *name))
-            };
-            let Some((branch, commit)) = head.branch.as_ref().zip(head.commit.as_ref()) else {
-                return Ok(None);
-            };
-            if !follows(branch)? || repository.is_ancestor(base, commit)? {
-                return Ok(None);
-            }
-            Ok(match repository.advance(&head, base, OnConflict::Stay)? {
-                Advance::Moved { .. } => None,
-                Advance::Stayed(obstacle) => Some(obstacle.to_string()),
-            })
-        };
-        let why = if repository.is_bare() {
-            None
-        } else {
-            advance().unwrap_or_else(|error| Some(error.to_string()))
-        };
-        let checkout = why.map(|why| {
-            format!("the checkout was not fast-forwarded: {why}; `git pull --rebase --autostash` brings it up to date")
-        });
+    fn finish(mut self, base: &Oid, shipment: Shipment) -> Delivered {
+        for (branch, why) in shipment.failures {
+            let failed = || Delivery::new(&branch, State::Failed);
+            self.done.entry(branch.clone()).or_insert_with(failed).errors.push(why);
+        }
+        let why = follow(self.destination, base).unwrap_or_else(|error| Some(error.to_string()));
+        let help = "`git pull --rebase --autostash` brings it up to date";
+        let checkout = why.map(|why| format!("the checkout was not fast-forwarded: {why}; {help}"));
         Delivered { branches: self.done.into_values().collect(), checkout }
     }
+}
+
+/// Brings a checkout of the base up to `tip`, or says why not.
+fn follow(destination: &Destination, tip: &Oid) -> Result<Option<String>, GitError> {
+    let Destination { repository, base, .. } = destination;
+    if repository.is_bare() {
+        return Ok(None);
+    }
+    let head = repository.head()?;
+    let Some((branch, commit)) = head.branch.as_ref().zip(head.commit.as_ref()) else {
+        return Ok(None);
+    };
+    let is_base = repository.upstream(branch)?.is_some_and(|upstream| upstream.branch == *base);
+    if !is_base || repository.is_ancestor(tip, commit)? {
+        return Ok(None);
+    }
+    Ok(match repository.advance(&head, tip, OnConflict::Stay)? {
+        Advance::Moved { .. } => None,
+        Advance::Stayed(obstacle) => Some(obstacle.to_string()),
+    })
 }

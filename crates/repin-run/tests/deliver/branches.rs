@@ -104,6 +104,16 @@ fn a_run_that_does_not_cover_the_branch_only_adds_to_it() {
 }
 
 #[test]
+fn a_narrowed_run_rebuilds_a_branch_that_is_its_alone() {
+    let sandbox = Sandbox::new();
+    let [repo, ..] = team(&sandbox);
+    let to = Destination { scope: "db".into(), ..destination(&repo) };
+    run(&to, &[("up", "db", "2")]);
+    run(&to, &[("up", "db", "3")]);
+    assert_eq!(log(&repo, "up"), "db:3, First");
+}
+
+#[test]
 fn the_default_branch_is_never_replaced_even_as_a_push_branch() {
     let sandbox = Sandbox::new();
     let [repo, ..] = team(&sandbox);
@@ -121,7 +131,7 @@ fn a_refspec_follows_the_branch_with_the_push_options_and_loses_nothing() {
     remote.script("hooks/pre-receive", r#"echo "$(cut -d' ' -f3) $GIT_PUSH_OPTION_0" >>pushes"#);
     let mirrored = |tag| {
         run_with(&destination(&repo), &[("up", "app", tag)], |shipment: &mut Shipment| {
-            shipment.parcels[0].refspec = Some("+refs/heads/up:refs/heads/copy".into());
+            shipment.parcels[0].refspecs = vec!["+refs/heads/up:refs/heads/copy".into()];
             shipment.parcels[0].push_options = vec!["ci.skip".into()];
         })
     };

@@ -36,6 +36,7 @@ fn destination(repo: &Repo) -> Destination {
         forge: None,
         forge_url: None,
         token: None,
+        registries: None,
         labels: Vec::new(),
         reviewers: Vec::new(),
         auto_merge: None,
@@ -67,7 +68,7 @@ fn plan(destination: &Destination, commit: &Oid, wishes: &[Wish]) -> Shipment {
             signing_key: None,
         };
         let offer =
-            branch.starts_with("repin/").then(|| Offer { title, body: "Body".into(), tags });
+            branch.starts_with("repin/").then(|| Offer { title, plan: Default::default(), tags });
         shipment.proposes |= offer.is_some();
         shipment.push_branches.extend(offer.is_none().then(|| branch.clone()));
         if !splices.is_empty() {
@@ -76,7 +77,7 @@ fn plan(destination: &Destination, commit: &Oid, wishes: &[Wish]) -> Shipment {
                 branch,
                 edits,
                 commit,
-                refspec: None,
+                refspecs: Vec::new(),
                 push_options: Vec::new(),
                 offer,
             });
