@@ -2,3 +2,10 @@
 
 pub mod deliver;
 pub mod outside;
+mod pass;
+mod scanner;
+mod workspace;
+
+pub use pass::{Job, Pass, Planned, RunError};
+pub use scanner::{Online, Scanner, gather};
+pub use workspace::Workspace;

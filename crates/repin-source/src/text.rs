@@ -124,6 +124,15 @@ impl Text {
         whole.into_iter().chain(parts.iter().cloned())
     }
 
+    /// The origins alone, which is cheaper than [`Text::parts`].
+    pub fn spans(&self) -> impl Iterator<Item = &Span> {
+        let (whole, parts) = match &self.0 {
+            Repr::Verbatim(span) => (Some(span), &[][..]),
+            Repr::Built(built) => (None, &built.parts[..]),
+        };
+        whole.into_iter().chain(parts.iter().map(|part| &part.span))
+    }
+
     /// The one place that holds exactly these characters, if there is one. Only such text can be edited.
     pub fn exact_span(&self) -> Option<Span> {
         let mut parts = self.parts();

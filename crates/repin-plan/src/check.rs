@@ -1,0 +1,215 @@
+//! What can be found with no network: pins and overrides that are broken or do nothing.
+
+use rayon::prelude::*;
+use repin_fleet::{Release, each_scalar};
+use repin_policy::Reference;
+use repin_source::{Edit, Splice};
+use repin_yaml::Node;
+use serde::Serialize;
+
+use crate::markers::Part;
+use crate::prove::{probe, shadow};
+use crate::trace::Stage;
+use crate::{Code, Finding, Pin, Place, Severity, Survey};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub pins: Vec<Listed>,
+    /// Worst first.
+    pub findings: Vec<Finding>,
+    pub silenced: usize,
+    pub deployments: usize,
+}
+
+#[derive(Serialize)]
+pub struct Listed {
+    #[serde(flatten)]
+    place: Place,
+    policy: String,
+    /// `None` where the policy was not found.
+    image: Option<String>,
+    value: String,
+}
+
+impl Report {
+    /// Whether there is an error or a warning.
+    pub fn has_faults(&self) -> bool {
+        self.findings.iter().any(|finding| finding.severity <= Severity::Warning)
+    }
+}
+
+impl Survey {
+    pub fn check(&self) -> Report {
+        let mut findings = self.standing_findings();
+        findings.extend(
+            self.idle_faults.iter().filter(|finding| self.is_in_paths(finding.span())).cloned(),
+        );
+        findings.extend(self.shadowed_pins());
+        findings.extend(self.stale_digests());
+        let (ruled, of_rules) = self.rules.bind(self);
+        findings.extend(of_rules);
+
+        let mut sifted = self.silence.sift(findings);
+        if self.options.within.is_empty() {
+            let unused = self.silence.unused(&self.fleet, &sifted);
+            sifted
+                .findings
+                .extend(unused.into_iter().filter(|finding| self.is_in_paths(finding.span())));
+        }
+        let marked = self.selected_pins().map(|pin| Listed {
+            place: Place::of(&pin.marked.value),
+            policy: pin
+                .owners
+                .first()
+                .map_or_else(|| pin.marked.marker.policy(), |owner| owner.policy.name.clone()),
+            image: pin.policy.as_ref().map(|named| named.policy.name.clone()),
+            value: pin.marked.value.as_str().to_owned(),
+        });
+        let mut ruled: Vec<_> = ruled
+            .iter()
+            .filter_map(|unit| Some((unit.readings.first()?, &unit.owners.first()?.policy)))
+            .collect();
+        ruled.sort_by_key(|(reading, _)| &reading.at);
+        ruled.dedup_by_key(|(reading, _)| &reading.at);
+        let ruled = ruled.into_iter().map(|(reading, named)| Listed {
+            place: Place::of(&reading.at),
+            policy: named.name.clone(),
+            image: Some(named.policy.name.clone()),
+            value: reading.tag.clone().unwrap_or_default(),
+        });
+        let deployments =
+            (0..self.fleet.deployments.len()).filter(|&index| self.is_selected(index)).count();
+        Report {
+            pins: marked.chain(ruled).collect(),
+            findings: sifted.findings,
+            silenced: sifted.silenced,
+            deployments,
+        }
+    }
+
+    fn selected_pins(&self) -> impl Iterator<Item = &Pin> {
+        self.pins.iter().filter(|pin| pin.is_selected)
+    }
+
+    /// Origins clear most pins. The rest are probed, so that none is called dead on a guess.
+    fn shadowed_pins(&self) -> Vec<Finding> {
+        let render = |deployment: usize| &self.fleet.deployments[deployment].render;
+        let is_whole = |&deployment: &usize| {
+            let render = render(deployment);
+            render.failure.is_none()
+                && render.gaps.is_empty()
+                && render.releases.iter().all(|release| release.gaps.is_empty())
+        };
+        let arrives = |pin: &Pin| {
+            let is_in_values = pin
+                .trace
+                .landings()
+                .chain(&pin.trace.overwritten)
+                .any(|arrival| matches!(arrival.stage, Stage::Values(_)));
+            pin.trace.landings().any(|arrival| match arrival.stage {
+                Stage::Values(index) => self.chart_surely_reads(
+                    &render(arrival.deployment).releases[index],
+                    &arrival.value,
+                ),
+                _ => !(is_in_values && arrival.carries_values()),
+            })
+        };
+        let doubtful: Vec<&Pin> = self
+            .selected_pins()
+            .filter(|pin| {
+                !pin.trace.readers.is_empty()
+                    && pin.trace.readers.iter().all(is_whole)
+                    && !arrives(pin)
+            })
+            .collect();
+        if doubtful.is_empty() {
+            return Vec::new();
+        }
+        let reached =
+            probe(self, &doubtful.iter().map(|pin| pin.marked.telling()).collect::<Vec<_>>());
+        let dead = doubtful
+            .into_iter()
+            .zip(reached)
+            .filter(|(_, reached)| reached.as_ref().is_some_and(Vec::is_empty));
+        dead.map(|(pin, _)| shadow(self, pin)).collect()
+    }
+
+    /// Whether the chart's output has the value and nothing else could have put it there, or there is no chart to ask.
+    fn chart_surely_reads(&self, release: &Release, value: &str) -> bool {
+        let Ok(manifests) = &release.manifests else { return true };
+        let count = |node: &Node| {
+            let mut count = 0;
+            each_scalar(node, &mut |_, scalar| count += usize::from(scalar.text.contains(value)));
+            count
+        };
+        let metadata = release
+            .chart
+            .as_ref()
+            .and_then(|chart| self.fleet.tree().read(&chart.child("Chart.yaml")).ok());
+        metadata.is_some_and(|file| !file.text().contains(value))
+            && count(&release.values) == 1
+            && manifests.iter().any(|object| count(&object.node) > 0)
+    }
+
+    pub(crate) fn stale_digests(&self) -> Vec<Finding> {
+        let mut deployments: Vec<usize> = self
+            .selected_pins()
+            .flat_map(|pin| pin.trace.landings())
+            .map(|arrival| arrival.deployment)
+            .collect();
+        deployments.sort_unstable();
+        deployments.dedup();
+        let images = deployments
+            .par_iter()
+            .flat_map_iter(|&index| self.fleet.deployments[index].render.images());
+        let stale = images.filter_map(|image| {
+            let reference = Reference::split(&image.reference);
+            let digest = image.reference.sub(reference.digest?);
+            let pin = self
+                .pin_of(&image.reference.sub(reference.tag?))
+                .filter(|pin| pin.is_selected && self.pin_of(&digest).is_none())?;
+            let message = format!(
+                "nothing updates the digest beside this tag, so {} keeps running the old image",
+                reference.name
+            );
+            let help = format!(
+                "mark the digest with # {}, or remove it",
+                pin.marked.marker.comment(Part::Digest)
+            );
+            Some(
+                Code::StaleDigest
+                    .at(pin.marked.value.clone(), message, help)
+                    .related(digest.span(), "this decides what runs"),
+            )
+        });
+        stale.collect()
+    }
+
+    /// The files with the fixes of these findings made. Of two fixes for one place the first is taken.
+    pub fn fixes(
+        &self,
+        findings: &[Finding],
+    ) -> Result<(usize, Vec<Edit>), repin_source::SpliceError> {
+        let (mut splices, mut fixed) = (Vec::<Splice>::new(), 0);
+        for finding in findings.iter().filter(|finding| !finding.fix.is_empty()) {
+            let new: Vec<&Splice> =
+                finding.fix.iter().filter(|splice| !splices.contains(splice)).collect();
+            let clash = |a: &Splice, b: &Splice| {
+                a.path == b.path && a.range.start <= b.range.end && b.range.start <= a.range.end
+            };
+            let is_sealed = |splice: &Splice| {
+                self.fleet.tree().read(&splice.path).is_ok_and(|file| {
+                    crate::survey::sealed(&file.span(splice.range.clone())).is_some()
+                })
+            };
+            if !new
+                .iter()
+                .any(|splice| is_sealed(splice) || splices.iter().any(|other| clash(splice, other)))
+            {
+                splices.extend(new.into_iter().cloned().collect::<Vec<_>>());
+                fixed += 1;
+            }
+        }
+        Ok((fixed, self.fleet.tree().edited(&splices)?.0.edits()))
+    }
+}

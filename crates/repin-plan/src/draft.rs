@@ -1,0 +1,428 @@
+//! From units and facts to a plan: choosing, and the findings about each choice.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rayon::prelude::*;
+use repin_policy::{
+    Choice, Current, DigestRule, Facts, Need, Outcome, Policy, Verdict, choose_together,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::hold::{History, Pasts};
+use crate::markers::Part;
+use crate::objects::Named;
+use crate::owners::Owner;
+use crate::place::{Editors, Move, Wish, settle};
+use crate::units::{self, Holder, Reading, Unit, new_value};
+use crate::{Change, Code, Finding, Plan, Severity, Survey, Update, listed};
+
+/// A plan in the making.
+pub struct Draft<'a> {
+    survey: &'a Survey,
+    units: Vec<Unit>,
+    /// For each unit, the number that it shares with the others of its group.
+    groups: Vec<Option<usize>>,
+    /// Each is asked once, however many units have it.
+    questions: Vec<(Vec<Member>, Option<Vec<Outcome>>)>,
+    /// For each unit, owner and reading: the question, and the member of it.
+    asked: Vec<Vec<Vec<(usize, usize)>>>,
+    pasts: Option<Pasts>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Member {
+    policy: Policy,
+    tag: Option<String>,
+    digest: Option<String>,
+    same_image: bool,
+}
+
+/// A unit that is to move: by which owner, and to what for each reading.
+pub(crate) struct Step<'a> {
+    pub index: usize,
+    pub unit: &'a Unit,
+    pub owner: &'a Owner,
+    pub choices: Vec<(&'a Choice, &'a Outcome)>,
+}
+
+impl Survey {
+    pub fn draft(&self) -> Draft<'_> {
+        let (mut units, mut findings) = units::of_markers(&self.pins, |pin| !pin.owners.is_empty());
+        let (ruled, of_rules) = self.rules.bind(self);
+        units.extend(ruled);
+        findings.extend(of_rules);
+        if let Some(live) = &self.options.live {
+            let is_ours = |owner: &Owner| {
+                owner
+                    .automation
+                    .as_ref()
+                    .is_some_and(|automation| automation.id() == live.automation)
+            };
+            units.retain(|unit| unit.owners.iter().any(is_ours));
+            units.iter_mut().for_each(|unit| unit.owners.sort_by_key(|owner| !is_ours(owner)));
+        }
+        findings.extend(
+            units
+                .extract_if(.., |unit| suspended(unit).is_some())
+                .filter_map(|unit| suspended(&unit)),
+        );
+        Draft::new(self, units, findings)
+    }
+}
+
+/// A suspended owner wants the pin as it is, so the pin stays, whatever others want.
+fn suspended(unit: &Unit) -> Option<Finding> {
+    unit.owners.iter().find_map(|owner| {
+        let (what, span) = match &owner.automation {
+            Some(automation) if automation.is_suspended => {
+                (format!("automation {}", automation.id()), &automation.span)
+            }
+            _ if owner.policy.is_suspended => (
+                format!("policy `{}`, or its ImageRepository,", owner.policy.name),
+                &owner.policy.span,
+            ),
+            _ => return None,
+        };
+        Some(Code::PassedOver.at(
+            span.clone(),
+            format!("{what} is suspended, so its pins stay as they are"),
+            "remove `suspend: true` to resume it",
+        ))
+    })
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(survey: &'a Survey, units: Vec<Unit>, findings: Vec<Finding>) -> Self {
+        let group = |unit: &Unit| unit.owners.iter().find_map(|owner| owner.policy.group.clone());
+        let roots = units::join(units.iter().map(|unit| {
+            let places = unit
+                .deployments
+                .iter()
+                .copied()
+                .map(Some)
+                .chain(unit.deployments.is_empty().then_some(None));
+            places.filter_map(|place| Some((group(unit)?, place))).collect()
+        }));
+        let groups: Vec<_> =
+            units.iter().zip(roots).map(|(unit, root)| group(unit).map(|_| root)).collect();
+
+        let members = |unit: &Unit| -> Vec<Member> {
+            unit.owners
+                .iter()
+                .flat_map(|owner| {
+                    unit.readings.iter().map(|reading| member(survey, unit, &owner.policy, reading))
+                })
+                .collect()
+        };
+        let mut together: FxHashMap<usize, Vec<Member>> = FxHashMap::default();
+        for (unit, group) in units.iter().zip(&groups) {
+            group.inspect(|&group| together.entry(group).or_default().extend(members(unit)));
+        }
+        let mut numbers: FxHashMap<Vec<Member>, usize> = FxHashMap::default();
+        let mut asked = Vec::new();
+        for (unit, group) in units.iter().zip(&groups) {
+            let places = members(unit).into_iter().map(|member| {
+                let all = group
+                    .and_then(|group| together.get(&group).cloned())
+                    .unwrap_or_else(|| vec![member.clone()]);
+                let position = all.iter().position(|other| *other == member).unwrap_or(0);
+                let next = numbers.len();
+                (*numbers.entry(all).or_insert(next), position)
+            });
+            asked.push(
+                places
+                    .collect::<Vec<_>>()
+                    .chunks(unit.readings.len().max(1))
+                    .map(<[_]>::to_vec)
+                    .collect(),
+            );
+        }
+        let mut questions = vec![(Vec::new(), None); numbers.len()];
+        numbers.into_iter().for_each(|(members, number)| questions[number].0 = members);
+        Self { survey, units, groups, questions, asked, pasts: None, findings }
+    }
+
+    /// Chooses, or says what it needs first. Add the answers to `facts` and call again.
+    pub fn choose(&mut self, facts: &Facts, now: Timestamp) -> Result<(), Vec<Need>> {
+        let open = self.questions.par_iter_mut().filter(|(_, outcomes)| outcomes.is_none());
+        let needs = open.flat_map_iter(|(members, outcomes)| {
+            let group: Vec<_> =
+                members.iter().map(|member| (&member.policy, Some(member.current()))).collect();
+            choose_together(&group, facts, now)
+                .map(|chosen| *outcomes = Some(chosen))
+                .err()
+                .unwrap_or_default()
+        });
+        lacking(needs.collect())
+    }
+
+    /// Each reading's image, tag and policy with what was chosen for it, once [`Draft::choose`] is done.
+    pub fn outcomes(
+        &self,
+    ) -> impl Iterator<Item = (&Arc<Named>, Option<&repin_source::Span>, &Outcome)> {
+        self.units.iter().enumerate().flat_map(move |(index, unit)| {
+            unit.owners.iter().enumerate().flat_map(move |(at, owner)| {
+                unit.readings
+                    .iter()
+                    .zip(self.answers(index, at))
+                    .map(move |(reading, outcome)| (&owner.policy, reading.at.as_ref(), outcome))
+            })
+        })
+    }
+
+    fn answers(&self, unit: usize, owner: usize) -> impl Iterator<Item = &Outcome> {
+        self.asked[unit][owner]
+            .iter()
+            .filter_map(|&(question, member)| self.questions[question].1.as_ref()?.get(member))
+    }
+
+    /// The proven plan, or what it needs first. `history` is read once, and only if something would change.
+    pub fn plan(
+        &mut self,
+        facts: &Facts,
+        history: &dyn History,
+        now: Timestamp,
+    ) -> Result<Plan, Vec<Need>> {
+        self.choose(facts, now)?;
+        let known = self.pasts.take();
+        let mut findings = self.findings.clone();
+        let mut stuck = FxHashSet::default();
+        let mut steps = Vec::new();
+        for index in 0..self.units.len() {
+            match self.step(index, &mut findings) {
+                Some(step) => steps.extend(self.moves(&step).then_some(step)),
+                None => stuck.extend(self.groups[index]),
+            }
+        }
+
+        let pasts = known.unwrap_or_else(|| {
+            Pasts::read(self.survey, if self.survey.options.force { &[] } else { &steps }, history)
+        });
+        let mut needs = Vec::new();
+        steps.retain(|step| match pasts.hold(step, facts) {
+            Ok(None) => true,
+            Ok(Some(held)) => {
+                findings.push(held);
+                stuck.extend(self.groups[step.index]);
+                false
+            }
+            Err(more) => {
+                needs.extend(more);
+                false
+            }
+        });
+        if let Err(needs) = lacking(needs) {
+            self.pasts = Some(pasts);
+            return Err(needs);
+        }
+
+        let (mut moves, mut wishes, editors) = (Vec::new(), Vec::new(), Editors::default());
+        for step in steps {
+            if self.groups[step.index].is_some_and(|group| stuck.contains(&group)) {
+                findings.push(crate::place::waits_for_group(step.unit.readings[0].at.clone()));
+                continue;
+            }
+            let updates = self.updates(&step);
+            match &step.unit.holder {
+                Holder::Marked(held) => moves.push(self.changes(&step, held, &updates)),
+                Holder::Deployed(target) => wishes
+                    .push(Wish { update: Arc::clone(&updates[0]), target: (**target).clone() }),
+            }
+        }
+        let moves =
+            moves.into_par_iter().map(|changes| Move::in_place(changes, &editors)).collect();
+        findings.extend(self.survey.standing_findings());
+        findings.extend(self.survey.stale_digests());
+        let is_unknown = |outcome: &Outcome| {
+            matches!(outcome.verdict, Verdict::ScanFailed(_))
+                || outcome.story.kept_back.iter().any(|kept| kept.why.is_unchecked())
+        };
+        let undecided = self
+            .outcomes()
+            .filter(|(.., outcome)| is_unknown(outcome))
+            .map(|(named, ..)| named.policy.name.clone())
+            .collect();
+        Ok(Plan { considered: self.units.len(), undecided, ..settle(self.survey, moves, wishes) }
+            .reporting(self.survey, findings))
+    }
+
+    /// What a unit's owners agree on. `None` where anything stands in the way.
+    fn step(&self, index: usize, findings: &mut Vec<Finding>) -> Option<Step<'_>> {
+        let unit = &self.units[index];
+        let each = unit.owners.iter().enumerate().map(|(at, owner)| {
+            let answers = || unit.readings.iter().zip(self.answers(index, at));
+            findings.extend(
+                answers().flat_map(|(reading, outcome)| report(&owner.policy, reading, outcome)),
+            );
+            let choices = answers()
+                .map(|(_, outcome)| Some((outcome.choice()?, outcome)))
+                .collect::<Option<_>>()?;
+            Some(Step { index, unit, owner, choices })
+        });
+        let mut steps = each.collect::<Vec<_>>().into_iter().collect::<Option<Vec<Step>>>()?;
+        let wanted = self.wanted(steps.first()?);
+        if let Some(rival) = steps.iter().find(|rival| self.wanted(rival) != wanted) {
+            let differing = wanted.iter().zip(self.wanted(rival)).find(|(a, b)| *a != b);
+            let (ours, theirs) = differing.map(|(a, b)| (a.clone(), b)).unwrap_or_default();
+            let place = |step: &Step| {
+                step.owner
+                    .automation
+                    .as_ref()
+                    .map_or(&step.owner.policy.span, |automation| &automation.span)
+                    .clone()
+            };
+            findings.push(
+                Code::ConflictingPin
+                    .at(unit.readings[0].at.clone(), format!("one owner wants {ours} here and another {theirs}, so neither writes"), "narrow an automation's `update.path` so that one alone covers this file, or give each cluster a pin of its own")
+                    .related(place(&steps[0]), format!("wants {ours}"))
+                    .related(place(rival), format!("wants {theirs}")),
+            );
+            return None;
+        }
+        Some(steps.swap_remove(0))
+    }
+
+    /// The text that each of the unit's pins should hold.
+    fn wanted(&self, step: &Step) -> Vec<String> {
+        let policy = &step.owner.policy.policy;
+        let Holder::Marked(held) = &step.unit.holder else {
+            return step
+                .choices
+                .iter()
+                .map(|(choice, _)| new_value(Part::Tag, "@", policy, choice, false))
+                .collect();
+        };
+        let marked = |pin: usize| &self.survey.pins[pin].marked;
+        let digested: FxHashSet<usize> = held
+            .iter()
+            .filter(|(pin, _)| marked(*pin).marker.part == Part::Digest)
+            .map(|(_, reading)| *reading)
+            .collect();
+        let value = |&(pin, reading): &(usize, usize)| {
+            new_value(
+                marked(pin).marker.part,
+                marked(pin).value.as_str(),
+                policy,
+                step.choices[reading].0,
+                digested.contains(&reading),
+            )
+        };
+        held.iter().map(value).collect()
+    }
+
+    fn moves(&self, step: &Step) -> bool {
+        match &step.unit.holder {
+            Holder::Marked(held) => held
+                .iter()
+                .zip(self.wanted(step))
+                .any(|(&(pin, _), new)| self.survey.pins[pin].marked.value.as_str() != new),
+            Holder::Deployed(target) => step.choices.iter().any(|(choice, _)| !target.has(choice)),
+        }
+    }
+
+    fn updates(&self, step: &Step) -> Vec<Arc<Update>> {
+        let deployments = self.survey.ids(&step.unit.deployments);
+        let update = |(reading, (choice, outcome)): (&Reading, &(&Choice, &Outcome))| Update {
+            image: step.owner.policy.policy.name.clone(),
+            from: reading.tag.clone(),
+            to: (*choice).clone(),
+            policy: Some(Arc::clone(&step.owner.policy)),
+            story: outcome.story.clone(),
+            automation: step.owner.automation.clone(),
+            deployments: deployments.clone(),
+            group: self.groups[step.index],
+        };
+        step.unit.readings.iter().zip(&step.choices).map(update).map(Arc::new).collect()
+    }
+
+    fn changes(
+        &self,
+        step: &Step,
+        held: &[(usize, usize)],
+        updates: &[Arc<Update>],
+    ) -> Vec<Change> {
+        let each = held.iter().zip(self.wanted(step)).map(|(&(pin, reading), new)| {
+            Change::of_marker(&updates[reading], &self.survey.pins[pin].marked, new)
+        });
+        each.filter(|change| change.old != change.new).collect()
+    }
+}
+
+pub(crate) fn lacking(mut needs: Vec<Need>) -> Result<(), Vec<Need>> {
+    needs.sort();
+    needs.dedup();
+    if needs.is_empty() { Ok(()) } else { Err(needs) }
+}
+
+fn member(survey: &Survey, unit: &Unit, named: &Named, reading: &Reading) -> Member {
+    let mut policy = Policy { may_downgrade: survey.options.force, ..named.policy.clone() };
+    let is_ruled = matches!(unit.holder, Holder::Deployed(_));
+    // Under a rule a digest changes only with its tag.
+    if is_ruled && reading.digest.is_some() && policy.digest == DigestRule::Never {
+        policy.digest = DigestRule::IfNotPresent;
+    }
+    Member {
+        same_image: is_ruled || reading.is_of(&policy),
+        policy,
+        tag: reading.tag.clone(),
+        digest: reading.digest.clone(),
+    }
+}
+
+impl Member {
+    fn current(&self) -> Current<'_> {
+        Current {
+            tag: self.tag.as_deref(),
+            digest: self.digest.as_deref(),
+            same_image: self.same_image,
+            wants_digest: self.digest.is_some(),
+        }
+    }
+}
+
+/// What the user should know of one choice.
+fn report(named: &Named, reading: &Reading, outcome: &Outcome) -> Vec<Finding> {
+    let (image, tag) = (&named.policy.name, reading.tag.as_deref().unwrap_or_default());
+    let verdict = match &outcome.verdict {
+        Verdict::Chosen(_) | Verdict::KeptBack => None,
+        Verdict::ScanFailed(error) => Some(Code::ScanFailed.at(
+            named.image_span.clone(),
+            format!("{image} cannot be scanned: {}", error.message),
+            error.help.as_deref().unwrap_or("its pins stay as they are; run repin again once the registry answers"),
+        )),
+        Verdict::NoMatchingTag => Some(Code::NoMatchingTag.at(
+            named.span.clone(),
+            format!("no tag of {image} fits {}; it has {}", named.policy.order, outcome.story),
+            format!("widen the policy, or push a tag that fits; `repin scan` lists the tags of {image}"),
+        )),
+        Verdict::WouldDowngrade { best } => Some(Code::WouldDowngrade.at(
+            reading.at.clone(),
+            format!("{tag} outranks {best}, the best tag of {image} that the registry lists, so it stays"),
+            format!("if {tag} was withdrawn, narrow the policy so that it no longer fits, or pass --force"),
+        )),
+        Verdict::NotAVersion => Some(Code::PassedOver.at(
+            reading.at.clone(),
+            if tag.is_empty() { format!("{image} has no tag to follow") } else { format!("{image}:{tag} is no version, so there is nothing to follow") },
+            "give the image a rule of its own, such as `digest: true`, `semver` or `ignore: true`",
+        )),
+    };
+    let kept = &outcome.story.kept_back;
+    let held = kept.first().map(|best| {
+        let others = if kept.len() > 1 {
+            format!(" (so are {})", listed(kept[1..].iter().map(|kept| &kept.tag)))
+        } else {
+            String::new()
+        };
+        let is_unchecked = kept.iter().any(|kept| kept.why.is_unchecked());
+        Code::Held
+            .at(
+                reading.at.clone(),
+                format!("{image}:{} is kept back{others}: {}", best.tag, best.why),
+                "it is taken once it passes the policy's guards",
+            )
+            .with_severity(if is_unchecked { Severity::Warning } else { Severity::Note })
+    });
+    verdict.into_iter().chain(held).collect()
+}

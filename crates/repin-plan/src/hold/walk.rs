@@ -1,0 +1,428 @@
+//! Follows each pin's value back through the commits.
+
+use std::cell::OnceCell;
+use std::ops::ControlFlow;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use repin_fleet::Deployment;
+use repin_kustomize::kustomization_file;
+use repin_policy::Reference;
+use repin_source::{File, Span, Text, TreePath};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{History, Past, Revision, Version};
+use crate::Survey;
+use crate::address::{Addresses, document_of};
+use crate::draft::Step;
+use crate::markers::{Part, value_of};
+use crate::units::{Holder, Reading};
+
+/// A file at one point of the walk. It is parsed only if that cannot be avoided.
+#[derive(Default)]
+struct State {
+    file: Option<Arc<File>>,
+    addresses: OnceCell<Addresses>,
+}
+
+impl State {
+    fn of(file: Option<Arc<File>>) -> Rc<Self> {
+        Rc::new(Self { file, addresses: OnceCell::new() })
+    }
+
+    fn addresses(&self) -> &Addresses {
+        self.addresses.get_or_init(|| self.file.as_ref().map(Addresses::of).unwrap_or_default())
+    }
+
+    fn count(&self, text: &str) -> usize {
+        self.file.as_ref().map_or(0, |file| file.text().matches(text).count())
+    }
+}
+
+type States = FxHashMap<TreePath, Rc<State>>;
+
+/// Where a value may stand. The address of a span is looked up when it is first needed.
+enum Place {
+    At(Span, OnceCell<String>),
+    Address(TreePath, String),
+}
+
+impl Place {
+    fn at(span: &Span) -> Self {
+        Self::At(span.clone(), OnceCell::new())
+    }
+
+    fn path(&self) -> &TreePath {
+        match self {
+            Self::At(span, _) => span.path(),
+            Self::Address(path, _) => path,
+        }
+    }
+
+    fn address(&self, now: &States) -> &str {
+        match self {
+            Self::At(span, address) => address.get_or_init(|| {
+                now.get(span.path())
+                    .and_then(|state| state.addresses().find(span))
+                    .unwrap_or_default()
+                    .to_owned()
+            }),
+            Self::Address(_, address) => address,
+        }
+    }
+}
+
+/// One reading's way back through history.
+struct Trail<'a> {
+    key: (usize, usize),
+    reading: &'a Reading,
+    /// The first of these that has a value decides the tag.
+    tags: Vec<Place>,
+    digest: Option<Place>,
+    /// Where the policy is written.
+    policy: Vec<Place>,
+    /// A person's last change and its number in the walk, with all that such changes replaced.
+    changed: Option<(String, usize)>,
+    replaced: Vec<Version>,
+    is_open: bool,
+}
+
+impl Trail<'_> {
+    fn places(&self) -> impl Iterator<Item = &Place> {
+        self.tags.iter().chain(&self.digest)
+    }
+
+    /// `None` where the pin is not there.
+    fn version(&self, now: &States, then: &dyn Fn(&TreePath) -> Rc<State>) -> Option<Version> {
+        let value = |place: &Place| {
+            then(place.path())
+                .addresses()
+                .get(place.address(now))
+                .map(|text| value_of(text).to_owned())
+        };
+        let digest = self
+            .digest
+            .as_ref()
+            .and_then(value)
+            .map(|text| text.rsplit('@').next().unwrap_or_default().to_owned());
+        if self.tags.is_empty() {
+            return digest.map(|digest| Version { tag: None, digest: Some(digest) });
+        }
+        let text = self.tags.iter().find_map(value)?;
+        let reference = Reference::split(&text);
+        Some(Version {
+            tag: Some(reference.tag.unwrap_or(reference.name).to_owned()),
+            digest: reference.digest.map(Into::into).or(digest),
+        })
+    }
+
+    /// Whether the commit surely left the value alone, which spares parsing most versions of a file.
+    fn is_untouched(&self, after: &States, before: &States) -> bool {
+        let is_simple = self.changed.is_none() && self.tags.len() <= 1;
+        is_simple
+            && self.places().all(|place| {
+                match (place, after.get(place.path()), before.get(place.path())) {
+                    (Place::At(span, _), Some(after), Some(before)) => {
+                        after.count(span.as_str()) == before.count(span.as_str())
+                    }
+                    (_, _, before) => before.is_none(),
+                }
+            })
+    }
+}
+
+struct Walk<'a> {
+    trails: Vec<Trail<'a>>,
+    by_path: FxHashMap<TreePath, Vec<usize>>,
+    open: usize,
+    now: States,
+    /// The files as they were before the last commit seen.
+    then: States,
+    /// For files that hold policies: each commit's number, with the file as it was before.
+    policy_versions: FxHashMap<TreePath, Vec<(usize, Rc<State>)>>,
+    number: usize,
+}
+
+pub(super) fn pasts(
+    survey: &Survey,
+    steps: &[Step],
+    history: &dyn History,
+) -> FxHashMap<(usize, usize), Past> {
+    let trails: Vec<Trail> = steps.iter().flat_map(|step| trails(survey, step)).collect();
+    if trails.is_empty() {
+        return FxHashMap::default();
+    }
+    let mut by_path: FxHashMap<TreePath, Vec<usize>> = FxHashMap::default();
+    for (index, trail) in trails.iter().enumerate() {
+        trail
+            .places()
+            .for_each(|place| by_path.entry(place.path().clone()).or_default().push(index));
+    }
+    let policy_versions: FxHashMap<_, _> = trails
+        .iter()
+        .flat_map(|trail| &trail.policy)
+        .map(|place| (place.path().clone(), Vec::new()))
+        .collect();
+    let now: States = by_path
+        .keys()
+        .chain(policy_versions.keys())
+        .map(|path| (path.clone(), State::of(survey.fleet.tree().read(path).ok())))
+        .collect();
+    let paths: Vec<TreePath> = now.keys().cloned().collect();
+
+    let mut walk = Walk {
+        open: trails.len(),
+        trails,
+        by_path,
+        then: now.clone(),
+        now,
+        policy_versions,
+        number: 0,
+    };
+    let mut failure = None;
+    let walked = history.walk(&paths, &mut |revision| match walk.visit(revision) {
+        Ok(()) if walk.open > 0 => ControlFlow::Continue(()),
+        result => {
+            failure = result.err();
+            ControlFlow::Break(())
+        }
+    });
+    walk.finish(history, walked.err().or(failure).as_deref())
+}
+
+impl Walk<'_> {
+    fn visit(&mut self, revision: &Revision) -> Result<(), String> {
+        self.number += 1;
+        let (mut before, mut touched) = (States::default(), FxHashSet::<usize>::default());
+        for (index, &path) in revision.paths.iter().enumerate() {
+            let mut open = self
+                .by_path
+                .get(path)
+                .into_iter()
+                .flatten()
+                .filter(|&&trail| self.trails[trail].is_open)
+                .peekable();
+            if open.peek().is_some() || self.policy_versions.contains_key(path) {
+                touched.extend(open);
+                let state = State::of((revision.before)(index)?);
+                self.policy_versions
+                    .get_mut(path)
+                    .into_iter()
+                    .for_each(|versions| versions.push((self.number, Rc::clone(&state))));
+                before.insert(path.clone(), state);
+            }
+        }
+
+        let after = |path: &TreePath| self.then.get(path).cloned().unwrap_or_default();
+        let earlier = |path: &TreePath| before.get(path).cloned().unwrap_or_else(|| after(path));
+        for index in touched {
+            let trail: &mut Trail = &mut self.trails[index];
+            let is_new = trail.places().all(|place| earlier(place.path()).file.is_none());
+            if !is_new && trail.is_untouched(&self.then, &before) {
+                continue;
+            }
+            match (!is_new).then(|| trail.version(&self.now, &earlier)).flatten() {
+                Some(old) if Some(&old) == trail.version(&self.now, &after).as_ref() => {}
+                Some(old) if !revision.is_update => {
+                    trail.changed.get_or_insert_with(|| (revision.name.clone(), self.number));
+                    trail.replaced.push(old);
+                }
+                _ => {
+                    trail.is_open = false;
+                    self.open -= 1;
+                }
+            }
+        }
+        self.then.extend(before);
+        Ok(())
+    }
+
+    fn finish(
+        self,
+        history: &dyn History,
+        failure: Option<&str>,
+    ) -> FxHashMap<(usize, usize), Past> {
+        let committed = std::cell::RefCell::new(States::default());
+        let committed = |path: &TreePath| {
+            Rc::clone(
+                committed
+                    .borrow_mut()
+                    .entry(path.clone())
+                    .or_insert_with(|| State::of(history.committed(path))),
+            )
+        };
+        let now = |path: &TreePath| self.now.get(path).cloned().unwrap_or_default();
+        let past = |trail: &Trail| {
+            let Some((commit, number)) = &trail.changed else {
+                return failure.filter(|_| trail.is_open).map(|why| Past::Unknown(why.to_owned()));
+            };
+            let current = trail.version(&self.now, &now)?;
+            let is_edited = |place: &Place| {
+                let later = self
+                    .policy_versions
+                    .get(place.path())
+                    .and_then(|versions| versions.iter().rfind(|(at, _)| at < number));
+                let then =
+                    later.map_or_else(|| committed(place.path()), |(_, state)| Rc::clone(state));
+                let whole = policy_of(place.address(&self.now));
+                !then.addresses().below(whole).eq(now(place.path()).addresses().below(whole))
+            };
+            // What is not committed yet is nobody's change.
+            if trail.version(&self.now, &committed).as_ref() != Some(&current)
+                || trail.policy.iter().any(is_edited)
+            {
+                return None;
+            }
+            // The pin may hold only a part of the tag, as in `v${version}`.
+            let whole = |part: &String| {
+                trail
+                    .reading
+                    .tag
+                    .as_ref()
+                    .zip(current.tag.as_ref())
+                    .map_or(part.clone(), |(tag, now)| tag.replacen(now, part, 1))
+            };
+            let replaced = trail.replaced.iter().map(|old| Version {
+                tag: old.tag.as_ref().map(whole),
+                digest: old.digest.clone(),
+            });
+            Some(Past::Changed { commit: commit.clone(), replaced: replaced.collect() })
+        };
+        self.trails.iter().filter_map(|trail| Some((trail.key, past(trail)?))).collect()
+    }
+}
+
+/// The part of an address that takes in a whole policy: an ImagePolicy's spec, or a rule.
+fn policy_of(address: &str) -> &str {
+    let end = if address.starts_with("ImagePolicy/") {
+        address.find("|.spec").map(|at| at + "|.spec".len())
+    } else {
+        None
+    };
+    let rule =
+        || address.strip_suffix("image").filter(|_| address.starts_with("|.images[")).map(str::len);
+    &address[..end.or_else(rule).unwrap_or(address.len())]
+}
+
+fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
+    let each = step.unit.readings.iter().enumerate().map(|(index, reading)| {
+        let (mut tags, mut digest) = (Vec::new(), None);
+        match &step.unit.holder {
+            Holder::Marked(held) => {
+                for pin in
+                    held.iter().filter(|(_, of)| *of == index).map(|(pin, _)| &survey.pins[*pin])
+                {
+                    match pin.marked.marker.part {
+                        Part::Image | Part::Tag => {
+                            tags.push(Place::at(&pin.marked.value));
+                            let hidden = pin
+                                .trace
+                                .landings()
+                                .next()
+                                .into_iter()
+                                .flat_map(|arrival| origins(&arrival.value));
+                            tags.extend(
+                                hidden
+                                    .filter(|span| !span.overlaps(&pin.marked.value))
+                                    .map(|span| Place::at(&span)),
+                            );
+                        }
+                        Part::Digest => digest = Some(Place::at(&pin.marked.value)),
+                        Part::Name => {}
+                    }
+                }
+            }
+            Holder::Deployed(target) => {
+                let whole = &target.image.reference;
+                tags.extend(removed_overrides(
+                    survey,
+                    &survey.fleet.deployments[target.deployment],
+                    &target.image.values,
+                ));
+                let own = target
+                    .telling()
+                    .spans()
+                    .filter(|span| span.is_here())
+                    .max_by_key(|span| span.as_str().contains(|c: char| c.is_ascii_digit()))
+                    .cloned();
+                let hidden = target
+                    .image
+                    .values
+                    .iter()
+                    .filter(|value| value.contains(target.telling().as_str()))
+                    .flat_map(origins);
+                tags.extend(own.into_iter().chain(hidden).map(|span| Place::at(&span)));
+                tags.dedup_by(
+                    |a, b| matches!((a, b), (Place::At(a, _), Place::At(b, _)) if a.overlaps(b)),
+                );
+                digest = target
+                    .reference()
+                    .digest
+                    .and_then(|digest| whole.sub(digest).span())
+                    .filter(Span::is_here)
+                    .map(|span| Place::at(&span));
+            }
+        }
+        let policy =
+            step.owner.policy.sources.iter().filter(|span| span.is_here()).map(Place::at).collect();
+        Trail {
+            key: (step.index, index),
+            reading,
+            tags,
+            digest,
+            policy,
+            changed: None,
+            replaced: Vec::new(),
+            is_open: true,
+        }
+    });
+    each.filter(|trail| trail.places().next().is_some()).collect()
+}
+
+/// Where the tag of a value came from, and then where the tags that it hides did.
+fn origins(value: &Text) -> Vec<Span> {
+    let tag = |text: &Text| {
+        let reference = Reference::split(value_of(text));
+        text.sub(reference.tag.unwrap_or(reference.name)).exact_span().filter(Span::is_here)
+    };
+    value.history().filter_map(tag).collect()
+}
+
+/// Where an override of the deployment's own layer would stand if there still were one.
+fn removed_overrides(survey: &Survey, deployment: &Deployment, values: &[Text]) -> Vec<Place> {
+    let tree = survey.fleet.tree();
+    let mut lists = Vec::new();
+    if let Some(folder) = &deployment.folder {
+        let source_files =
+            [format!(".argocd-source-{}.yaml", deployment.name), ".argocd-source.yaml".into()];
+        let source_files =
+            source_files.iter().filter(|_| deployment.tool == repin_fleet::Tool::ArgoCd);
+        lists.extend(
+            source_files.map(|name| (folder.child(name), "|.kustomize.images".to_owned(), "")),
+        );
+    }
+    if let Some((declaration, span)) = deployment
+        .declaration
+        .as_ref()
+        .and_then(|node| Some((node, node.get("spec")?.span().filter(Span::is_here)?)))
+    {
+        let document = document_of(declaration);
+        lists.push((span.path().clone(), format!("{document}.spec.images"), ".newtag"));
+        lists.push((span.path().clone(), format!("{document}.spec.source.kustomize.images"), ""));
+    }
+    lists.extend(
+        deployment
+            .folder
+            .as_ref()
+            .and_then(|folder| kustomization_file(tree, folder).ok()?)
+            .map(|path| (path, "|.images".to_owned(), ".newtag")),
+    );
+
+    let mut names: Vec<&str> =
+        values.iter().flat_map(Text::history).map(|text| Reference::split(text).name).collect();
+    names.dedup();
+    let places = lists.iter().flat_map(|(path, list, key)| {
+        names.iter().map(move |name| Place::Address(path.clone(), format!("{list}[{name}]{key}")))
+    });
+    places.collect()
+}

@@ -1,0 +1,181 @@
+//! Finds markers, and the bytes that each one stands for.
+
+mod grammar;
+mod lines;
+mod yaml;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use globset::GlobSet;
+pub use grammar::{Marker, Part};
+use rayon::prelude::*;
+use repin_fleet::Fleet;
+use repin_kustomize::{FILE_NAMES, Role, named_paths};
+use repin_source::{Diagnostic, File, ReadError, Span, Text, TreeName, TreePath};
+use repin_yaml::ParseCache;
+
+use crate::{Code, Finding};
+
+/// A value with a marker.
+#[derive(Clone, Debug)]
+pub struct Marked {
+    pub marker: Marker,
+    /// The policy's name within the comment.
+    pub at: Span,
+    /// The bytes that a change replaces.
+    pub value: Span,
+    pub object: Arc<Written>,
+}
+
+/// The identity of a document as its file gives it. Any part may be empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Written {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub namespace: String,
+}
+
+#[derive(Default)]
+pub(crate) struct Found {
+    pub marked: Vec<Marked>,
+    pub findings: Vec<Finding>,
+}
+
+impl Found {
+    /// Reads one file.
+    pub(crate) fn in_file(file: &Arc<File>) -> Self {
+        let mut found = Self::default();
+        if !grammar::may_hold_marker(file.text()) {
+            return found;
+        }
+        let text = Text::of(file);
+        if !file.is_text() {
+            let at = text.find(char::REPLACEMENT_CHARACTER).map(|at| file.span(at..at));
+            found.unreadable(
+                &text,
+                Diagnostic::new("it is neither UTF-8 nor UTF-16")
+                    .at(at)
+                    .with_help("save it as UTF-8"),
+            );
+        } else if is_yaml(file.path()) {
+            yaml::search(&text, &mut found);
+        } else {
+            lines::search(&text, lines::Within::File, &Arc::default(), &mut found);
+        }
+        found
+    }
+
+    /// Reads the marker in `comment` and binds it to `value`, or says why it cannot be.
+    fn bind(
+        &mut self,
+        comment: &Text,
+        value: Result<(Text, &str), Diagnostic>,
+        object: &Arc<Written>,
+    ) {
+        let bound = Marker::parse(comment).and_then(|marker| {
+            let (value, key) = value?;
+            marker.check_value(&value, key)?;
+            let exact =
+                value.exact_span().filter(|span| !span.as_str().contains(char::is_whitespace));
+            let value = exact.ok_or_else(|| {
+                Diagnostic::new("the marked value holds more than an image, or holds escapes")
+                    .with_help("give the image a value of its own, or write it as KEY=IMAGE")
+            })?;
+            let policy = marker.to_string();
+            let name = comment
+                .find(&policy)
+                .map_or(comment.clone(), |at| comment.slice(at..at + policy.len()));
+            Ok(Marked {
+                marker,
+                at: name.span().unwrap_or_else(|| value.clone()),
+                value,
+                object: Arc::clone(object),
+            })
+        });
+        match bound {
+            Ok(marked) => self.marked.push(marked),
+            Err(error) => self.findings.push(Code::BadMarker.of(error.at(comment.span()))),
+        }
+    }
+
+    /// Reports text that cannot be read, if it has a marker that is not commented out.
+    fn unreadable(&mut self, text: &Text, mut error: Diagnostic) {
+        if let Some(marker) =
+            text.lines().find_map(lines::split).map(|(_, comment)| text.sub(comment))
+        {
+            error.message = format!("the markers here cannot be served: {}", error.message);
+            self.findings.push(
+                Code::UnreadableFile.of(error.with_related(marker.span(), "this is never updated")),
+            );
+        }
+    }
+}
+
+/// Whether something that is meant as a marker, sound or not, follows `value` on its line.
+pub(crate) fn has_marker(value: &Span) -> bool {
+    value.file().text()[value.range().end..].lines().next().is_some_and(grammar::may_hold_marker)
+}
+
+pub(crate) fn is_yaml(path: &TreePath) -> bool {
+    path.is_yaml() || path.name() == "Kustomization"
+}
+
+/// Searches every YAML file, the other files that a kustomization reads, and those that `more` names.
+pub(crate) fn search(fleet: &Fleet, parsed: &ParseCache, more: &GlobSet) -> Found {
+    let listed = || fleet.files().iter().filter_map(|file| file.as_ref().ok());
+    let mut paths: BTreeSet<TreePath> =
+        listed().filter(|path| is_yaml(path) || more.is_match(path.as_str())).cloned().collect();
+    for path in listed().filter(|path| FILE_NAMES.contains(&path.name())) {
+        paths.extend(generator_sources(fleet, parsed, path));
+    }
+
+    let each =
+        paths.par_iter().map(|path| fleet.tree().read(path).map(|file| Found::in_file(&file)));
+    let unlisted = fleet.files().iter().filter_map(|file| file.clone().err()).map(Err);
+    let mut all = Found::default();
+    for found in each.collect::<Vec<_>>().into_iter().chain(unlisted) {
+        match found {
+            Ok(found) => {
+                all.marked.extend(found.marked);
+                all.findings.extend(found.findings);
+            }
+            Err(error) => all.findings.push(unread(&error)),
+        }
+    }
+    all
+}
+
+fn generator_sources(
+    fleet: &Fleet,
+    parsed: &ParseCache,
+    kustomization: &TreePath,
+) -> Vec<TreePath> {
+    let file = fleet.tree().read(kustomization).ok();
+    let node = file.and_then(|file| parsed.parse(&file).first().ok());
+    let named = node
+        .map(|node| named_paths(&kustomization.parent().unwrap_or_default(), &node))
+        .unwrap_or_default();
+    let sources =
+        named.into_iter().filter(|named| matches!(named.role, Role::EnvFile | Role::GeneratorFile));
+    sources.filter_map(|named| Some(fleet.tree().read(&named.path).ok()?.path().clone())).collect()
+}
+
+fn unread(error: &ReadError) -> Finding {
+    let place = File::new(TreeName::here(), error.path().clone(), Vec::new()).span(0..0);
+    let help = "make it readable, or list it under `ignore:` in repin.yaml";
+    Code::UnreadableFile.at(place, format!("markers may be missed: {error}"), help)
+}
+
+/// In `--flag=VALUE`, `KEY=VALUE` and `old=VALUE`, the VALUE without its quotes; else all of it.
+pub(crate) fn value_of(text: &str) -> &str {
+    let text = text.trim();
+    // `${TAG:=1.0}` has no key.
+    let keyed = text.find("${").map_or(text, |variable| &text[..variable]);
+    let value = keyed.rfind('=').map_or(text, |at| text[at + 1..].trim_start());
+    ['"', '\'']
+        .iter()
+        .find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote))
+        .unwrap_or(value)
+}

@@ -1,0 +1,161 @@
+//! Proof is a second render: apply the changes in memory, render again, and attribute what differs.
+
+mod diff;
+mod probe;
+mod trial;
+
+use std::sync::Arc;
+
+pub(crate) use probe::probe;
+use repin_source::{Diagnostic, Edit};
+use trial::{Fault, Trial};
+
+use crate::place::Move;
+use crate::{Code, Finding, Proof, Survey, listed};
+
+pub(crate) struct Proven {
+    /// Those that may be written, with the proof of each change filled in.
+    pub moves: Vec<Move>,
+    pub dropped: Vec<(Move, Refusal)>,
+    pub edits: Vec<Edit>,
+}
+
+/// Why a move is dropped, and which of its images is at fault where that is known.
+#[derive(Clone)]
+pub(crate) struct Refusal {
+    pub why: Diagnostic,
+    pub image: Option<String>,
+}
+
+impl From<Diagnostic> for Refusal {
+    fn from(why: Diagnostic) -> Self {
+        Self { why, image: None }
+    }
+}
+
+/// Drops the moves that break something, and proves the rest together.
+pub(crate) fn prove(survey: &Survey, mut moves: Vec<Move>) -> Proven {
+    let mut dropped = Vec::new();
+    loop {
+        let all: Vec<&Move> = moves.iter().collect();
+        let trial = Trial::run(survey, &all);
+        if trial.faults.is_empty() {
+            let edits = trial.edits.clone();
+            trial.record(survey, &mut moves);
+            return Proven { moves, dropped, edits };
+        }
+        let mut guilt: Vec<Option<Refusal>> = vec![None; moves.len()];
+        for fault in &trial.faults {
+            let suspects = if fault.suspects.is_empty() {
+                (0..all.len()).collect()
+            } else {
+                fault.suspects.clone()
+            };
+            // A suspect that is going anyway may explain this fault too; the next round tells.
+            if suspects.iter().all(|&index| guilt[index].is_none()) {
+                culprits(survey, &all, &suspects, fault)
+                    .into_iter()
+                    .for_each(|(index, why)| guilt[index] = Some(why));
+            }
+        }
+        for (one, why) in std::mem::take(&mut moves).into_iter().zip(guilt) {
+            match why {
+                Some(why) => dropped.push((one, why)),
+                None => moves.push(one),
+            }
+        }
+    }
+}
+
+/// Halves the suspects until those are left that cause the fault. There is always at least one.
+fn culprits(
+    survey: &Survey,
+    moves: &[&Move],
+    suspects: &[usize],
+    fault: &Fault,
+) -> Vec<(usize, Refusal)> {
+    if let [only] = suspects {
+        return vec![(*only, fault.refusal.clone())];
+    }
+    let (left, right) = suspects.split_at(suspects.len() / 2);
+    let search = |half: &[usize]| {
+        let trial = Trial::run(survey, &half.iter().map(|&index| moves[index]).collect::<Vec<_>>());
+        let again = trial.faults.iter().find(|again| again.deployment == fault.deployment);
+        again.map(|again| culprits(survey, moves, half, again)).unwrap_or_default()
+    };
+    let (mut found, more) = rayon::join(|| search(left), || search(right));
+    found.extend(more);
+    if found.is_empty() {
+        // Neither half fails alone. Without one of them the rest may pass.
+        found.extend(right.last().map(|&index| (index, fault.refusal.clone())));
+    }
+    found
+}
+
+/// `shadowed-pin` for the changes to markers that reach nothing.
+pub(crate) fn shadowed(survey: &Survey, moves: &[Move]) -> Vec<Finding> {
+    let idle =
+        moves.iter().flat_map(|one| &one.changes).filter(|change| change.proof == Proof::NoEffect);
+    let pins = idle.filter_map(|change| {
+        survey.pins.binary_search_by(|pin| pin.marked.value.cmp(&change.span)).ok()
+    });
+    pins.map(|index| shadow(survey, &survey.pins[index])).collect()
+}
+
+/// Says what becomes of a pin that reaches nothing.
+pub(crate) fn shadow(survey: &Survey, pin: &crate::Pin) -> Finding {
+    let deployments = &survey.fleet.deployments;
+    let readers = listed(pin.trace.readers.iter().map(|&index| &deployments[index].id));
+    let steps = pin.trace.overwritten.iter().filter_map(|arrival| arrival.value.step());
+    let mut writers: Vec<_> =
+        steps.filter_map(|step| Some((step.at.clone()?, step.writer.to_string()))).collect();
+    writers.sort();
+    writers.dedup();
+
+    let is_in_values = pin
+        .trace
+        .arrivals
+        .iter()
+        .any(|arrival| matches!(arrival.stage, crate::trace::Stage::Values(_)));
+    let (why, help) = match writers.first() {
+        _ if is_in_values => (
+            format!("the chart of {readers} never reads this value"),
+            "move it under the key that the chart's templates read",
+        ),
+        Some((_, writer)) => (
+            format!("{writer} overwrites it at {}", listed(writers.iter().map(|(span, _)| span))),
+            "move the marker to the value that wins, or remove what overwrites it",
+        ),
+        None => (
+            format!("nothing that {readers} applies holds it"),
+            "remove the marker, or use the value in what is deployed",
+        ),
+    };
+    let finding = Code::ShadowedPin.at(
+        pin.marked.value.clone(),
+        format!("this pin reaches nothing: {why}"),
+        help,
+    );
+    writers
+        .into_iter()
+        .take(3)
+        .fold(finding, |finding, (span, _)| finding.related(span, "overwritten here"))
+}
+
+/// The deployments of `after` that were rendered again, each with its index in `before`.
+fn rendered_again<'a>(
+    before: &repin_fleet::Fleet,
+    after: &'a repin_fleet::Fleet,
+) -> Vec<(usize, &'a repin_fleet::Deployment)> {
+    let index: rustc_hash::FxHashMap<&str, usize> = before
+        .deployments
+        .iter()
+        .enumerate()
+        .map(|(index, old)| (old.id.as_str(), index))
+        .collect();
+    let paired =
+        after.deployments.iter().filter_map(|new| Some((*index.get(new.id.as_str())?, new)));
+    paired
+        .filter(|(index, new)| !Arc::ptr_eq(&before.deployments[*index].render, &new.render))
+        .collect()
+}

@@ -1,0 +1,426 @@
+//! Pins without markers: the rules of `repin.yaml` and of Argo CD Image Updater, bound to deployed images.
+
+use std::sync::Arc;
+
+use globset::GlobSet;
+use rayon::prelude::*;
+use repin_fleet::{Fleet, WriteBack};
+use repin_policy::{DigestRule, ImageName, Order, Policy};
+use repin_source::{Diagnostic, Memo, Span, Text};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::config::{self, Config, Deliver, glob};
+use crate::objects::{Catalog, GuardSettings, Named, POLICY, located};
+use crate::owners::Owner;
+use crate::place::Target;
+use crate::targets::Deployed;
+use crate::units::{Holder, Reading, Unit};
+use crate::{Code, Finding, Options, Survey};
+
+#[derive(Default)]
+pub(crate) struct Rules {
+    /// Those for this branch, in order.
+    rules: Vec<Rule>,
+    by_name: FxHashMap<ImageName, Vec<usize>>,
+    /// The rules that have a glob, in the order of `globs`.
+    globbed: Vec<usize>,
+    globs: GlobSet,
+    /// Image Updater's rules, by deployment and image.
+    of_updater: FxHashMap<(usize, ImageName), usize>,
+}
+
+struct Rule {
+    written: Text,
+    /// `None` for all deployments.
+    within: Option<FxHashSet<usize>>,
+    action: Action,
+    write_back: WriteBack,
+}
+
+enum Action {
+    /// Also what a broken rule does, so that no later one takes its images.
+    Ignore,
+    /// The policy is for any image, and gets each one's name.
+    Choose(Arc<Named>),
+    Use(Arc<Named>),
+}
+
+impl Survey {
+    /// Whether some rule sends its changes by pull request.
+    pub fn has_pull_request_rules(&self) -> bool {
+        self.rules.rules.iter().any(|rule| match &rule.action {
+            Action::Choose(named) | Action::Use(named) => named.deliver == Some(crate::Deliver::Pr),
+            Action::Ignore => false,
+        })
+    }
+}
+
+fn is_glob(image: &str) -> bool {
+    image.contains(['*', '?', '[', '{'])
+}
+
+impl Rules {
+    /// Fails where it is unclear which images a rule is for. A rule that cannot choose is a finding.
+    pub(crate) fn read(
+        config: &Config,
+        fleet: &Fleet,
+        catalog: &Catalog,
+        options: &Options,
+        branch: Option<&str>,
+    ) -> Result<(Self, Vec<Finding>), Diagnostic> {
+        let (mut rules, mut findings, mut globs) =
+            (Self::default(), Vec::new(), GlobSet::builder());
+        for rule in &config.images {
+            let action = action(rule, catalog, options);
+            findings.extend(action.as_ref().err().cloned());
+            if let Some(wanted) = &rule.branch
+                && !glob(wanted, wanted, false)?
+                    .compile_matcher()
+                    .is_match(branch.unwrap_or_default())
+            {
+                continue;
+            }
+            let mut within = FxHashSet::default();
+            for name in &rule.within {
+                match fleet.select(name) {
+                    Ok(selected) => within.extend(selected),
+                    Err(error) => findings.push(Code::BadPolicy.of(error.at(name.span()))),
+                }
+            }
+
+            if is_glob(&rule.image) {
+                globs.add(glob(&rule.image, &rule.image, false)?);
+                rules.globbed.push(rules.rules.len());
+            } else {
+                let name = located(ImageName::parse(&rule.image).map_err(Into::into), &rule.image)?;
+                rules.by_name.entry(name).or_default().push(rules.rules.len());
+            }
+            let (within, action) =
+                ((!rule.within.is_empty()).then_some(within), action.unwrap_or(Action::Ignore));
+            rules.rules.push(Rule {
+                written: rule.image.0.clone(),
+                within,
+                action,
+                write_back: WriteBack::default(),
+            });
+        }
+        rules.globs = globs.build().map_err(Diagnostic::new)?;
+        findings.extend(rules.add_image_updater(fleet, options, branch));
+        Ok((rules, findings))
+    }
+
+    fn add_image_updater(
+        &mut self,
+        fleet: &Fleet,
+        options: &Options,
+        branch: Option<&str>,
+    ) -> Vec<Finding> {
+        let is_deployed = branch.is_some()
+            && fleet.deployments.iter().any(|deployment| deployment.branch.as_deref() == branch);
+        let mut findings = Vec::new();
+        for rule in fleet.updater_rules(options.live.as_ref().map_or(&[], |live| &live.objects)) {
+            let Some(image) = rule.image else {
+                findings
+                    .extend(rule.policy.err().map(|error| Code::BadPolicy.of(error.at(rule.span))));
+                continue;
+            };
+            let theirs = rule
+                .delivery
+                .base
+                .as_deref()
+                .or(fleet.deployments[rule.deployment].branch.as_deref());
+            let is_proposed =
+                rule.delivery.pull_request.is_some() || rule.delivery.push_template.is_some();
+            let action = match (rule.policy, theirs.filter(|theirs| Some(*theirs) != branch)) {
+                // As with automations, a branch that is itself deployed gets no other branch's updates.
+                (Ok(_), Some(theirs)) if is_deployed && options.writes => {
+                    let message = format!(
+                        "{} is updated on the branch `{theirs}`, not on this one",
+                        rule.name
+                    );
+                    findings.push(Code::PassedOver.at(
+                        rule.span.clone(),
+                        message,
+                        "run `repin update` there",
+                    ));
+                    Action::Ignore
+                }
+                (Ok(policy), _) => Action::Choose(Arc::new(Named {
+                    deliver: is_proposed.then_some(Deliver::Pr),
+                    ..Named::new(rule.name, policy, rule.span.clone())
+                })),
+                (Err(error), _) => {
+                    findings.push(Code::BadPolicy.of(error.at(rule.span.clone())));
+                    Action::Ignore
+                }
+            };
+            let written =
+                Text::derived(image.as_str(), &rule.span.map(Text::from).unwrap_or_default());
+            self.of_updater.entry((rule.deployment, image)).or_insert(self.rules.len());
+            self.rules.push(Rule { written, within: None, action, write_back: rule.target });
+        }
+        findings
+    }
+
+    /// The first rule for an image. A glob never matches one that has a marker or that Image Updater is set up for.
+    fn first(&self, deployed: &Deployed, marked: &FxHashSet<ImageName>) -> Option<usize> {
+        let named = deployed
+            .name
+            .as_ref()
+            .and_then(|name| self.by_name.get(name))
+            .into_iter()
+            .flatten()
+            .copied();
+        let of_updater = deployed
+            .name
+            .clone()
+            .and_then(|name| self.of_updater.get(&(deployed.deployment, name)))
+            .copied();
+        let is_free = of_updater.is_none()
+            && deployed.name.as_ref().is_none_or(|name| !marked.contains(name));
+        let spellings =
+            [Some(deployed.reference().name), deployed.name.as_ref().map(ImageName::as_str)];
+        let globbed = spellings
+            .into_iter()
+            .flatten()
+            .filter(|_| is_free)
+            .flat_map(|name| self.globs.matches(name))
+            .map(|at| self.globbed[at]);
+        named
+            .chain(globbed)
+            .filter(|&index| {
+                self.rules[index]
+                    .within
+                    .as_ref()
+                    .is_none_or(|within| within.contains(&deployed.deployment))
+            })
+            .min()
+            .or(of_updater)
+    }
+
+    pub(crate) fn is_updaters(&self, deployment: usize, image: &ImageName) -> bool {
+        self.of_updater.contains_key(&(deployment, image.clone()))
+    }
+
+    pub(crate) fn bind(&self, survey: &Survey) -> (Vec<Unit>, Vec<Finding>) {
+        if self.rules.is_empty() {
+            return Default::default();
+        }
+        let deployed = Deployed::all(&survey.fleet, &survey.parsed, |_| true);
+        let marked = survey.marked_images(&deployed);
+        let matched: Vec<(usize, Deployed)> = deployed
+            .into_par_iter()
+            .filter_map(|one| Some((self.first(&one, &marked)?, one)))
+            .collect();
+
+        let mut findings = self.unused(survey, matched.iter().map(|(rule, _)| *rule).collect());
+        let is_bound = |(rule, one): &(usize, Deployed)| {
+            !matches!(self.rules[*rule].action, Action::Ignore)
+                && !one.has_marker(survey)
+                && survey.is_selected(one.deployment)
+                && one.is_in_paths(survey)
+        };
+        let matched: Vec<_> = matched.into_iter().filter(is_bound).collect();
+        let mut peers: FxHashMap<Option<ImageName>, FxHashSet<usize>> = FxHashMap::default();
+        for (_, one) in &matched {
+            peers.entry(one.name.clone()).or_default().insert(one.deployment);
+        }
+        let peers: FxHashMap<_, _> =
+            peers.into_iter().map(|(name, set)| (name, Arc::new(set))).collect();
+
+        let (policies, mut units) = (Memo::default(), Vec::new());
+        for (index, one) in matched {
+            let rule = &self.rules[index];
+            let (reference, at) = (one.reference(), one.place(&survey.fleet));
+            let Some(name) = one.name.clone().filter(|_| !one.image.reference.contains("${"))
+            else {
+                let message =
+                    format!("`{}` is not known well enough to be updated", one.image.reference);
+                findings.push(Code::PassedOver.at(
+                    at,
+                    message,
+                    "give its variables under `clusters:` in repin.yaml, or ignore the image",
+                ));
+                continue;
+            };
+            let Some(policy) = policies.get_or(&(index, reference.name.to_owned()), || {
+                rule.policy_for(reference.name, name)
+            }) else {
+                continue;
+            };
+            let reading = Reading {
+                name: None,
+                tag: reference.tag.map(Into::into),
+                digest: reference.digest.map(Into::into),
+                at,
+            };
+            let automation = survey.options.live.as_ref().and_then(|live| {
+                survey.automations.iter().find(|automation| automation.id() == live.automation)
+            });
+            let target = Target {
+                write_back: rule.write_back.clone(),
+                is_named: !is_glob(&rule.written),
+                ..one.target(peers.get(&one.name).cloned().unwrap_or_default())
+            };
+            let owners = vec![Owner { policy, automation: automation.cloned() }];
+            units.push(Unit {
+                owners,
+                readings: vec![reading],
+                deployments: vec![target.deployment],
+                holder: Holder::Deployed(Box::new(target)),
+            });
+        }
+        (units, findings)
+    }
+
+    fn unused(&self, survey: &Survey, used: FxHashSet<usize>) -> Vec<Finding> {
+        let idle = self.rules.iter().enumerate().filter(|(index, rule)| {
+            !used.contains(index) && !matches!(rule.action, Action::Ignore)
+        });
+        let help = "name the image as `repin images` shows it; an earlier rule may take it, and a glob passes over images that have a marker";
+        let findings = idle.filter_map(|(_, rule)| {
+            Some(Code::UnusedRule.at(
+                rule.written.span()?,
+                format!(
+                    "the rule for `{}` matches no image that is known to be deployed",
+                    rule.written
+                ),
+                help,
+            ))
+        });
+        findings.filter(|finding| survey.is_in_paths(finding.span())).collect()
+    }
+}
+
+impl Rule {
+    fn policy_for(&self, written: &str, name: ImageName) -> Option<Arc<Named>> {
+        match &self.action {
+            Action::Ignore => None,
+            Action::Use(named) => Some(Arc::clone(named)),
+            Action::Choose(any) => {
+                let mut named = Named::clone(any);
+                (named.policy.name, named.policy.subject.image) = (written.to_owned(), name);
+                Some(Arc::new(named))
+            }
+        }
+    }
+}
+
+fn action(rule: &config::Rule, catalog: &Catalog, options: &Options) -> Result<Action, Finding> {
+    let at = rule.image.span();
+    let orders = [
+        rule.semver.as_ref().map(|range| located(Order::semver(range), range)),
+        rule.numerical.map(|direction| Ok(Order::Numerical(direction))),
+        rule.alphabetical.map(|direction| Ok(Order::Alphabetical(direction))),
+        rule.follow.map(|level| Ok(Order::Follow(level))),
+        rule.newest.then_some(Ok(Order::Newest)),
+        rule.digest.then_some(Ok(Order::Same(None))),
+    ];
+    let mut orders: Vec<_> = orders.into_iter().flatten().collect();
+    let ways = orders.len() + usize::from(rule.policy.is_some()) + usize::from(rule.ignore);
+    if ways != 1 {
+        let message = if ways == 0 {
+            "this rule does not say how to choose a tag"
+        } else {
+            "this rule has several ways to choose a tag"
+        };
+        return Err(Code::BadPolicy.at(at, message, "give it one of semver, numerical, alphabetical, follow, newest, digest, policy and ignore"));
+    }
+
+    let bad = |error: Diagnostic| Code::BadPolicy.of(error.at(at.clone()));
+    match (orders.pop(), &rule.policy) {
+        (Some(order), _) => {
+            let mut policy =
+                Policy::new("any", order.map_err(bad)?).map_err(|error| bad(error.into()))?;
+            policy.subject.access.login =
+                options.live.as_ref().map(|live| Arc::clone(&live.rule_login));
+            policy.digest = if rule.digest { DigestRule::Always } else { DigestRule::Never };
+            let named = Named::new(
+                at.as_ref().map(Span::to_string).unwrap_or_default(),
+                policy,
+                at.clone(),
+            );
+            Ok(Action::Choose(completed(named, rule, catalog).map_err(bad)?))
+        }
+        (None, Some(name)) => Ok(Action::Use(
+            completed(borrowed(name, catalog, options)?, rule, catalog).map_err(bad)?,
+        )),
+        (None, None) => Ok(Action::Ignore),
+    }
+}
+
+/// The ImagePolicy that `policy: NAMESPACE:NAME` names.
+fn borrowed(written: &Text, catalog: &Catalog, options: &Options) -> Result<Named, Finding> {
+    let (namespace, name) = written.split_once(':').unwrap_or(("", written));
+    if options
+        .live
+        .as_ref()
+        .is_some_and(|live| live.automation.split('/').next() != Some(namespace))
+    {
+        return Err(Code::AccessDenied.at(
+            written.span(),
+            "in a cluster, a rule may use only the policies of its automation's namespace",
+            "copy the policy there",
+        ));
+    }
+    let found = catalog
+        .find(POLICY, None, Some(namespace), name)
+        .into_iter()
+        .map(|entry| catalog.policy(entry));
+    match &found.collect::<Result<Vec<_>, _>>()?[..] {
+        [] => {
+            let help = catalog
+                .suggest(POLICY, namespace, name)
+                .map_or("write NAMESPACE:NAME of an ImagePolicy".into(), |near| {
+                    format!("change it to `{near}`")
+                });
+            Err(Code::UnknownPolicy.at(
+                written.span(),
+                format!("no policy named `{written}`"),
+                help,
+            ))
+        }
+        [first, others @ ..] if others.iter().all(|other| other.policy == first.policy) => {
+            Ok(Named::clone(first))
+        }
+        _ => Err(Code::ConflictingPin.at(
+            written.span(),
+            format!("the clusters define `{written}` differently"),
+            "write the way to choose into the rule",
+        )),
+    }
+}
+
+/// Adds what any rule may have.
+fn completed(
+    mut named: Named,
+    rule: &config::Rule,
+    catalog: &Catalog,
+) -> Result<Arc<Named>, Diagnostic> {
+    match (&rule.filter, &rule.extract) {
+        (Some(pattern), extract) => {
+            named.policy.filter =
+                Some(catalog.reader.filter(pattern, extract.as_ref().map_or("", |text| text))?)
+        }
+        (None, Some(extract)) => {
+            return Err(Diagnostic::new("`extract` has no `filter` to take from")
+                .at(extract.span())
+                .with_help("add `filter`"));
+        }
+        (None, None) => {}
+    }
+    let guards = catalog.reader.guards(&GuardSettings {
+        min_age: rule.min_age.as_ref().map(|age| age.0.clone()),
+        platforms: rule.platforms.iter().map(|platform| platform.0.clone()).collect(),
+        key: rule.verify.as_ref().map(|verify| verify.key.0.clone()),
+    })?;
+    let own = &mut named.policy.guards;
+    (own.min_age, own.key) = (guards.min_age.max(own.min_age), guards.key.or(own.key.take()));
+    own.platforms.extend(guards.platforms);
+    named.sources.extend(rule.image.span());
+    Ok(Arc::new(Named {
+        group: rule.group.clone().or(named.group),
+        deliver: rule.deliver,
+        ..named
+    }))
+}

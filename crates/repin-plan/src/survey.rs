@@ -1,0 +1,266 @@
+//! All that the repository alone tells: what it deploys, its pins, and whose they are.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use repin_fleet::{Checkout, Fleet, Settings};
+use repin_kustomize::{Offline, Outside};
+use repin_policy::Reference;
+use repin_source::{Diagnostic, File, Span, TreePath};
+use repin_yaml::ParseCache;
+
+use crate::config::{Config, path_globs};
+use crate::markers::{self, Marked, Part};
+use crate::objects::{Automation, Catalog, Live, Named, POLICY, Scope};
+use crate::owners::{Owner, Owners};
+use crate::rules::Rules;
+use crate::silence::Silence;
+use crate::trace::Trace;
+use crate::{Code, Finding, counted};
+
+#[derive(Clone)]
+pub struct Options {
+    /// Other checkouts to read.
+    pub with: Vec<Checkout>,
+    pub outside: Arc<dyn Outside>,
+    /// Only pins and findings under these paths; all where there are none.
+    pub paths: Vec<TreePath>,
+    /// Only these deployments, as for `--in`.
+    pub within: Vec<String>,
+    /// Whether the plan is to be written, and is no mere preview.
+    pub writes: bool,
+    /// Write despite `would-downgrade` and `held`.
+    pub force: bool,
+    pub no_cross_namespace_refs: bool,
+    pub live: Option<Live>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            with: Vec::new(),
+            outside: Arc::new(Offline),
+            paths: Vec::new(),
+            within: Vec::new(),
+            writes: false,
+            force: false,
+            no_cross_namespace_refs: false,
+            live: None,
+        }
+    }
+}
+
+/// A marked value, with its policy.
+pub struct Pin {
+    pub marked: Marked,
+    /// `None` where it was not found.
+    pub policy: Option<Arc<Named>>,
+    /// Empty where the pin is not served.
+    pub owners: Vec<Owner>,
+    /// Whether the options' paths and deployments take it in.
+    pub is_selected: bool,
+    pub(crate) trace: Trace,
+}
+
+pub struct Survey {
+    pub fleet: Fleet,
+    pub branch: Option<String>,
+    /// In order of place.
+    pub pins: Vec<Pin>,
+    /// Those for this repository.
+    pub automations: Vec<Arc<Automation>>,
+    pub(crate) options: Options,
+    pub(crate) parsed: Arc<ParseCache>,
+    pub(crate) rules: Rules,
+    pub(crate) silence: Silence,
+    /// For each deployment, whether `--in` takes it in.
+    selected: Vec<bool>,
+    pub(crate) findings: Vec<Finding>,
+    /// Policies that are broken and that no pin uses.
+    pub(crate) idle_faults: Vec<Finding>,
+}
+
+impl Survey {
+    /// Fails only where `repin.yaml` or the options cannot be understood. All else is a finding.
+    pub fn new(here: Checkout, options: Options) -> Result<Self, Diagnostic> {
+        let (parsed, branch) = (Arc::new(ParseCache::default()), here.branch.clone());
+        let config = Config::load(&here.tree, &parsed)?;
+        let (silence, more_files) = (Silence::new(&config)?, path_globs(&config.files)?);
+        let (with, outside) = (options.with.clone(), Arc::clone(&options.outside));
+        let fleet = Fleet::render(
+            here,
+            Settings {
+                with,
+                clusters: config.cluster_settings(),
+                outside,
+                parsed: Arc::clone(&parsed),
+            },
+        );
+        let mut selected = vec![options.within.is_empty(); fleet.deployments.len()];
+        for name in &options.within {
+            fleet.select(name)?.into_iter().for_each(|index| selected[index] = true);
+        }
+
+        let mut found = markers::search(&fleet, &parsed, &more_files);
+        found.marked.sort_by(|a, b| a.value.cmp(&b.value));
+        let catalog = Catalog::new(&fleet, options.live.as_ref());
+        let (automations, mut general) = catalog.automations();
+        let owners = Owners {
+            fleet: &fleet,
+            catalog: &catalog,
+            options: &options,
+            automations: &automations,
+            any_unknown: !general.is_empty(),
+            branch: branch.as_deref(),
+        };
+        let traces =
+            Trace::all(&fleet, &found.marked.iter().map(Marked::telling).collect::<Vec<_>>());
+        let bound = found.marked.into_par_iter().zip(traces).map(|(marked, trace)| {
+            let mut ownership = owners.of(&marked, &trace);
+            if let Some(finding) = sealed(&marked.value) {
+                (ownership.owners, ownership.findings) = (Vec::new(), vec![finding]);
+            }
+            let is_selected = takes_in(&options, &selected, marked.value.path(), &trace.readers)
+                && !silence.leaves_alone(marked.value.path());
+            let findings = if is_selected { ownership.findings } else { Vec::new() };
+            (
+                Pin {
+                    marked,
+                    policy: ownership.policy,
+                    owners: ownership.owners,
+                    is_selected,
+                    trace,
+                },
+                findings,
+            )
+        });
+        let (pins, of_pins): (Vec<Pin>, Vec<Vec<Finding>>) = bound.unzip();
+        let mut findings: Vec<Finding> = of_pins.into_iter().flatten().collect();
+        if catalog.all(POLICY).next().is_none() {
+            one_for_no_policies(&mut findings);
+        }
+
+        let (rules, of_rules) =
+            Rules::read(&config, &fleet, &catalog, &options, branch.as_deref())?;
+        findings.extend(of_rules);
+        let clustered: Vec<_> =
+            catalog.all(POLICY).filter(|entry| matches!(entry.scope, Scope::Cluster(_))).collect();
+        let broken = clustered.par_iter().filter_map(|entry| catalog.policy(entry).err());
+        let idle_faults = broken.filter(|finding| finding.code == Code::BadPolicy).collect();
+        general.extend(found.findings);
+
+        let mut survey = Self {
+            fleet,
+            branch,
+            pins,
+            automations,
+            options,
+            parsed,
+            rules,
+            silence,
+            selected,
+            findings,
+            idle_faults,
+        };
+        general.retain(|finding| survey.is_in_paths(finding.span()));
+        survey.findings.extend(general);
+        Ok(survey)
+    }
+
+    /// Whether `--in` takes in the deployment with this index.
+    pub fn is_selected(&self, deployment: usize) -> bool {
+        self.selected[deployment]
+    }
+
+    pub(crate) fn ids(&self, deployments: &[usize]) -> Vec<String> {
+        let ids: std::collections::BTreeSet<&String> =
+            deployments.iter().map(|&index| &self.fleet.deployments[index].id).collect();
+        ids.into_iter().cloned().collect()
+    }
+
+    /// The marked pin that `text` has bytes of.
+    pub fn pin_of(&self, text: &repin_source::Text) -> Option<&Pin> {
+        text.spans().filter(|span| span.is_here()).find_map(|span| {
+            let after = self.pins.partition_point(|pin| {
+                (pin.marked.value.path(), pin.marked.value.range().end)
+                    <= (span.path(), span.range().start)
+            });
+            self.pins.get(after).filter(|pin| pin.marked.value.overlaps(span))
+        })
+    }
+
+    pub(crate) fn is_in_paths(&self, span: Option<&Span>) -> bool {
+        let paths = &self.options.paths;
+        paths.is_empty()
+            || span.is_some_and(|span| {
+                span.is_here() && paths.iter().any(|path| span.path().is_within(path))
+            })
+    }
+
+    /// The findings of the survey and of the render.
+    pub(crate) fn standing_findings(&self) -> Vec<Finding> {
+        let mut problems = self.fleet.problems();
+        problems.retain(|problem| {
+            let is_selected = problem.deployments.is_empty()
+                || problem.deployments.iter().any(|&index| self.selected[index]);
+            is_selected && self.is_in_paths(problem.diagnostic.span.as_ref())
+        });
+        problems.into_iter().map(Finding::from).chain(self.findings.iter().cloned()).collect()
+    }
+}
+
+impl Marked {
+    /// The bytes whose arrival shows that the pin works: of a whole image its tag, since an override
+    /// of the tag leaves the name standing.
+    pub(crate) fn telling(&self) -> Span {
+        let text = self.value.as_str();
+        let name = Reference::split(text).name;
+        if self.marker.part == Part::Image && name.len() < text.len() {
+            self.value.slice(name.len() + 1..text.len())
+        } else {
+            self.value.clone()
+        }
+    }
+}
+
+fn takes_in(options: &Options, selected: &[bool], path: &TreePath, readers: &[usize]) -> bool {
+    (options.paths.is_empty() || options.paths.iter().any(|folder| path.is_within(folder)))
+        && (options.within.is_empty() || readers.iter().any(|&reader| selected[reader]))
+}
+
+/// `encrypted-file`, where SOPS's checksum covers the plain values of the file too.
+pub(crate) fn sealed(value: &Span) -> Option<Finding> {
+    fn is_sealed(file: &File) -> bool {
+        let has_line = |starts: &[&str]| {
+            file.text()
+                .lines()
+                .any(|line| starts.iter().any(|start| line.trim_start().starts_with(start)))
+        };
+        file.text().contains("ENC[AES256_GCM")
+            && has_line(&["sops:", "\"sops\":", "sops_mac=", "[sops]"])
+            && !has_line(&["mac_only_encrypted: true", "sops_mac_only_encrypted=true"])
+    }
+    let help = "move the image to a file that is not encrypted, or encrypt with `mac_only_encrypted: true`";
+    (value.as_str().contains("ENC[") || is_sealed(value.file())).then(|| {
+        Code::EncryptedFile.at(
+            value.clone(),
+            "an edit here would break this SOPS file's checksum",
+            help,
+        )
+    })
+}
+
+/// A repository with no policies has them elsewhere, and that is one cause.
+fn one_for_no_policies(findings: &mut Vec<Finding>) {
+    let unknown: Vec<Finding> =
+        findings.extract_if(.., |finding| finding.code == Code::UnknownPolicy).collect();
+    findings.extend(unknown.first().map(|first| {
+        let message =
+            format!("this repository has {} and no ImagePolicy", counted(unknown.len(), "marker"));
+        Code::UnknownPolicy.at(
+            first.span().cloned(),
+            message,
+            "pass the checkout that holds the policies: --with DIR",
+        )
+    }));
+}

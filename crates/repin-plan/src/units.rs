@@ -1,0 +1,213 @@
+//! An image is one unit: its pins change together or not at all.
+
+use std::hash::Hash;
+
+use repin_policy::{Choice, DigestRule, ImageName, Policy, Reference};
+use repin_source::Span;
+use rustc_hash::FxHashMap;
+
+use crate::markers::Part;
+use crate::owners::Owner;
+use crate::place::Target;
+use crate::survey::Pin;
+use crate::{Code, Finding};
+
+pub(crate) struct Unit {
+    pub owners: Vec<Owner>,
+    /// One for each tag that its pins hold.
+    pub readings: Vec<Reading>,
+    pub holder: Holder,
+    /// The deployments that it reaches.
+    pub deployments: Vec<usize>,
+}
+
+pub(crate) enum Holder {
+    /// Each pin's index in the survey, and the index of its reading.
+    Marked(Vec<(usize, usize)>),
+    /// An image that a rule matched.
+    Deployed(Box<Target>),
+}
+
+/// What an image's pins hold now.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Reading {
+    pub name: Option<String>,
+    pub tag: Option<String>,
+    /// There when a pin holds a digest or is meant to, even if it is empty.
+    pub digest: Option<String>,
+    /// Where findings about it are shown.
+    pub at: Option<Span>,
+}
+
+impl Reading {
+    pub(crate) fn is_of(&self, policy: &Policy) -> bool {
+        self.name.as_ref().is_none_or(|name| {
+            ImageName::parse(name).is_ok_and(|name| name == policy.subject.image)
+        })
+    }
+}
+
+/// Gives the items that share any key one number: the index of the first of them.
+pub(crate) fn join<K: Eq + Hash>(keys: impl Iterator<Item = Vec<K>>) -> Vec<usize> {
+    fn root(parents: &mut [usize], mut index: usize) -> usize {
+        while parents[index] != index {
+            parents[index] = parents[parents[index]];
+            index = parents[index];
+        }
+        index
+    }
+    let (mut parents, mut first) = (Vec::new(), FxHashMap::default());
+    for (index, keys) in keys.enumerate() {
+        parents.push(index);
+        for key in keys {
+            let (a, b) =
+                (root(&mut parents, *first.entry(key).or_insert(index)), root(&mut parents, index));
+            parents[a.max(b)] = a.min(b);
+        }
+    }
+    (0..parents.len()).map(|index| root(&mut parents, index)).collect()
+}
+
+/// The units that can be served whole, and a note for each that a selection cuts in two.
+pub(crate) fn of_markers(
+    pins: &[Pin],
+    is_served: impl Fn(&Pin) -> bool,
+) -> (Vec<Unit>, Vec<Finding>) {
+    let name = |pin: &Pin| {
+        pin.policy.as_ref().map_or_else(|| pin.marked.marker.policy(), |policy| policy.name.clone())
+    };
+    let places = pins.iter().map(|pin| {
+        let containers = pin
+            .trace
+            .landings()
+            .map(|arrival| Err((arrival.deployment, &arrival.object, container(&arrival.field))));
+        containers.chain([Ok(pin.marked.value.path())]).map(|place| (name(pin), place)).collect()
+    });
+    let roots = join(places);
+    let mut order: Vec<usize> = (0..pins.len()).collect();
+    order.sort_by_key(|&index| roots[index]);
+
+    let (mut units, mut findings) = (Vec::new(), Vec::new());
+    for joined in order.chunk_by(|&a, &b| roots[a] == roots[b]) {
+        // Whole images need nothing from each other.
+        let are_whole = joined.iter().all(|&index| pins[index].marked.marker.part == Part::Image);
+        for members in joined.chunks(if are_whole { 1 } else { joined.len() }) {
+            let is_ready = |pin: &&Pin| pin.is_selected && is_served(pin);
+            let (ready, left): (Vec<&Pin>, Vec<&Pin>) =
+                members.iter().map(|&index| &pins[index]).partition(is_ready);
+            match (ready.first(), left.first()) {
+                (Some(_), None) => units.push(unit(pins, members)),
+                (Some(ready), Some(left)) => findings.push(
+                    Code::PassedOver
+                        .at(ready.marked.value.clone(), "this changes only together with another pin of its image, which is left alone", "take that one in too, or mend what is reported for it")
+                        .related(left.marked.value.clone(), "the other pin"),
+                ),
+                (None, _) => {}
+            }
+        }
+    }
+    (units, findings)
+}
+
+/// The container that a field is part of, or else the map that holds it.
+fn container(field: &str) -> &str {
+    let end = field.rfind("ontainers[").and_then(|at| Some(at + field[at..].find(']')?));
+    &field[..end.or_else(|| field.rfind('.')).unwrap_or(0)]
+}
+
+fn unit(pins: &[Pin], members: &[usize]) -> Unit {
+    let part = |index: usize| pins[index].marked.marker.part;
+    let value = |index: usize| &pins[index].marked.value;
+    let tagged: Vec<usize> = members
+        .iter()
+        .copied()
+        .filter(|&index| matches!(part(index), Part::Image | Part::Tag))
+        .collect();
+    let mut readings: Vec<Reading> = tagged
+        .iter()
+        .map(|&index| Reading {
+            at: Some(value(index).clone()),
+            ..reading(part(index), value(index).as_str())
+        })
+        .collect();
+    if readings.is_empty() {
+        readings.push(Reading {
+            at: members.first().map(|&index| value(index).clone()),
+            ..Reading::default()
+        });
+    }
+
+    let mut held = Vec::new();
+    for &index in members {
+        // A name or digest belongs to the nearest tag.
+        let distance = |&other: &usize| {
+            let apart = value(index).line().abs_diff(value(other).line());
+            (other != index, part(other) != Part::Tag, !value(index).same_file(value(other)), apart)
+        };
+        let own = tagged.binary_search(&index).ok();
+        let nearest =
+            own.or_else(|| (0..tagged.len()).min_by_key(|&at| distance(&tagged[at]))).unwrap_or(0);
+        match part(index) {
+            Part::Name => readings[nearest].name = Some(value(index).as_str().into()),
+            Part::Digest => readings[nearest].digest = Some(value(index).as_str().into()),
+            Part::Image | Part::Tag => {}
+        }
+        held.push((index, nearest));
+    }
+
+    let mut owners: Vec<Owner> = Vec::new();
+    for owner in members.iter().flat_map(|&index| &pins[index].owners) {
+        if !owners.iter().any(|known| known.is(owner)) {
+            owners.push(owner.clone());
+        }
+    }
+    let deployments = members
+        .iter()
+        .flat_map(|&index| pins[index].trace.landings())
+        .map(|arrival| arrival.deployment)
+        .collect();
+    Unit { owners, readings, holder: Holder::Marked(held), deployments }
+}
+
+pub(crate) fn reading(part: Part, value: &str) -> Reading {
+    let reference = Reference::split(value);
+    let (name, tag) = if part == Part::Image {
+        (Some(reference.name), reference.tag)
+    } else {
+        (None, Some(reference.name))
+    };
+    Reading {
+        name: name.map(Into::into),
+        tag: tag.map(Into::into),
+        digest: reference.digest.map(Into::into),
+        at: None,
+    }
+}
+
+/// What a pin should hold. `has_digest_pin` says whether another pin takes the digest of its image.
+pub(crate) fn new_value(
+    part: Part,
+    old: &str,
+    policy: &Policy,
+    choice: &Choice,
+    has_digest_pin: bool,
+) -> String {
+    let keeps_digest = old.contains('@')
+        || (part == Part::Image && policy.digest != DigestRule::Never)
+        || (policy.guards.key.is_some() && !has_digest_pin);
+    let digest = choice.digest.as_ref().map(|digest| digest.as_str());
+    match part {
+        Part::Image => Reference {
+            name: &policy.name,
+            tag: Some(&choice.tag),
+            digest: digest.filter(|_| keeps_digest),
+        }
+        .to_string(),
+        Part::Tag => {
+            Reference { name: &choice.tag, tag: None, digest: digest.filter(|_| keeps_digest) }
+                .to_string()
+        }
+        Part::Name => policy.name.clone(),
+        Part::Digest => digest.unwrap_or(old).to_owned(),
+    }
+}

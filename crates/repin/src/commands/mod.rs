@@ -1,0 +1,69 @@
+//! The commands, one module for each job.
+
+mod change;
+mod check;
+mod init;
+mod scan;
+
+use clap::{CommandFactory, Subcommand};
+
+use crate::context::Context;
+use crate::error::Result;
+use crate::{Cli, Status, output};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Show what would change, and what each change reaches
+    #[command(
+        after_help = "Examples:\n  repin plan\n  repin plan apps/shop --in staging\n  repin plan --tags tags.json -o json"
+    )]
+    Plan(change::Plan),
+    /// Make the changes that `plan` shows
+    #[command(
+        after_help = "Examples:\n  repin update\n  repin update --push\n  repin update --pr --with ../fleet"
+    )]
+    Update(change::Update),
+    /// Report pins and overrides that are broken or do nothing, with no network
+    #[command(
+        after_help = "Examples:\n  repin check\n  repin check --fix\n  repin check -o sarif > repin.sarif"
+    )]
+    Check(check::Check),
+    /// Make a deployment, and nothing else, run an image
+    #[command(
+        after_help = "Examples:\n  repin set ghcr.io/acme/api:1.4.2 --in production\n  repin set ghcr.io/acme/api:1.4.2 --in 'clusters/*:api' --pr"
+    )]
+    Set(change::Set),
+    /// Take the images that another deployment or branch has
+    #[command(
+        after_help = "Examples:\n  repin promote --from staging --to production\n  repin promote --from-ref release ghcr.io/acme/api --pr"
+    )]
+    Promote(change::Promote),
+    /// Print the registries' answers as a snapshot for --tags
+    #[command(after_help = "Example:\n  repin scan > tags.json")]
+    Scan,
+    /// Write a first repin.yaml from what the repository deploys
+    Init(init::Init),
+    /// Print a script for shell completion
+    #[command(after_help = "Example:\n  source <(repin completion bash)")]
+    Completion { shell: clap_complete::Shell },
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Result {
+        match self {
+            Self::Plan(plan) => plan.run(context),
+            Self::Update(update) => update.run(context),
+            Self::Check(check) => check.run(context),
+            Self::Set(set) => set.run(context),
+            Self::Promote(promote) => promote.run(context),
+            Self::Scan => scan::run(context),
+            Self::Init(init) => init.run(context),
+            Self::Completion { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "repin", &mut script);
+                output::print(|out| out.write_all(&script))?;
+                Ok(Status::Done)
+            }
+        }
+    }
+}

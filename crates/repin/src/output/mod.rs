@@ -1,0 +1,60 @@
+//! What the commands print.
+
+pub mod diagnostic;
+pub mod github;
+pub mod plan;
+pub mod progress;
+pub mod sarif;
+
+use std::io::{self, BufWriter, Write};
+
+use anstyle::{AnsiColor, Style};
+use repin_plan::{Finding, Severity, counted};
+use serde::Serialize;
+
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default();
+
+/// Writes to standard output, with styles only where they are wanted. A closed pipe is no error.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, anstream::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result,
+    }
+}
+
+/// Prints one JSON document: `value`'s fields, after the format's version.
+pub fn json(value: &impl Serialize) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Versioned<T> {
+        version: u32,
+        #[serde(flatten)]
+        value: T,
+    }
+    print(|out| {
+        serde_json::to_writer_pretty(&mut *out, &Versioned { version: 1, value })?;
+        writeln!(out)
+    })
+}
+
+/// `2 errors, 1 note, 3 silenced`; `None` where there is nothing to count.
+pub fn tally(findings: &[Finding], silenced: usize) -> Option<String> {
+    let count = |severity: Severity| {
+        let count = findings.iter().filter(|finding| finding.severity == severity).count();
+        (count > 0).then(|| counted(count, &severity.to_string()))
+    };
+    let counts =
+        [Severity::Error, Severity::Warning, Severity::Note].map(count).into_iter().flatten();
+    let parts: Vec<String> =
+        counts.chain((silenced > 0).then(|| format!("{silenced} silenced"))).collect();
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// Text from a repository or a registry, made harmless for a terminal.
+pub fn clean(text: impl ToString) -> String {
+    text.to_string().replace(char::is_control, "\u{fffd}")
+}

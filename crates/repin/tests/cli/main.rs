@@ -1,0 +1,4 @@
+//! The `repin` program, as users run it.
+#![cfg(test)]
+
+mod support;
