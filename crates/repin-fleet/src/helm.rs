@@ -12,6 +12,7 @@ use repin_source::{Diagnostic, File, Span, Text, Tree, TreePath};
 use repin_yaml::{Mode, Node, decode};
 
 use self::chart::Contents;
+pub use self::origins::is_name_end;
 pub use self::stop::Stop;
 pub use self::values::{Typing, Values};
 use crate::scope::Scope;

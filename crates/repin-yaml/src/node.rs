@@ -111,7 +111,8 @@ impl PartialEq for Scalar {
 }
 
 impl<T> Collection<T> {
-    pub(crate) fn placed(items: Vec<T>, span: Option<Span>, flow: bool) -> Self {
+    /// Items that stand for what is written at `span`.
+    pub fn placed(items: Vec<T>, span: Option<Span>, flow: bool) -> Self {
         Self(Arc::new(Items { items, span, flow }))
     }
 

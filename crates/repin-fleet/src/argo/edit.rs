@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use repin_policy::Reference;
-use repin_source::{Diagnostic, Text, Tree, TreePath};
+use repin_source::{Diagnostic, Span, Text, Tree, TreePath};
 use repin_yaml::{Map, Node, Scalar, Seq, Str};
 
 use super::environment::Environment;
@@ -66,9 +66,15 @@ impl ImageOverride {
         })
     }
 
+    /// Where a person would edit it: its own text, or the template that made it.
+    pub fn place(&self) -> Option<Span> {
+        let text = &self.whole;
+        text.exact_span().or_else(|| text.step()?.at.clone()).or_else(|| text.span())
+    }
+
     /// The `images` entry that it becomes, given the file's entry of that name.
     pub fn entry(&self, old: Option<&Node>) -> Node {
-        let mut entry = Map::default();
+        let mut entry = Map::placed(Vec::new(), self.place(), false);
         entry.set("name", Node::string(self.name.clone()));
         for (key, value) in IMAGE_FIELDS.into_iter().zip([&self.new_name, &self.tag, &self.digest])
         {

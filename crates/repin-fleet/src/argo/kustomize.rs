@@ -107,11 +107,7 @@ fn as_if_applied(entry: &Node, old: &Text) -> Text {
     if tag.or(digest).is_none() {
         image.push_range(old, name.len()..old.len());
     }
-    image.finish().written(
-        Writer::Images,
-        entry.span().or_else(|| field_text(entry, "name")?.span()),
-        Some(old),
-    )
+    image.finish().written(Writer::Images, entry.span(), Some(old))
 }
 
 fn rewrite(node: &mut Node, change: &impl Fn(&Text) -> Option<Text>) {

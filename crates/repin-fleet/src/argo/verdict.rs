@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use repin_kustomize::{Build, OfferKind};
-use repin_policy::{ImageName, Reference};
+use repin_policy::Reference;
 use repin_source::{Diagnostic, Span, Splice, Text, Writer};
 use repin_yaml::Node;
 
 use super::edit::{ImageOverride, entry_name, file_images};
 use super::kustomize::Prepared;
 use super::source::{Layers, field_text};
+use crate::problems::is_same_image;
 use crate::{Deployment, Field, Problem, ProblemKind, each_scalar};
 
 /// What one Application makes of one override, or of an entry that its overrides disturb.
@@ -72,18 +73,13 @@ pub fn judge(
     let mut verdicts = Vec::new();
     for (index, image) in overrides.iter().enumerate() {
         let dead = is_whole.then(|| judge.own(index, overrides)).flatten();
-        verdicts.push(Verdict { at: place(&image.whole), dead });
+        verdicts.push(Verdict { at: image.place(), dead });
     }
     verdicts.extend(hidden(application, overrides, layers));
     if is_whole && !overrides.is_empty() {
         verdicts.extend(judge.disturbed(overrides));
     }
     verdicts
-}
-
-/// Where a person would edit an override: its own text, or the template that made it.
-fn place(text: &Text) -> Option<Span> {
-    text.exact_span().or_else(|| text.step()?.at.clone()).or_else(|| text.span())
 }
 
 fn dead(diagnostic: Diagnostic) -> Dead {
@@ -107,11 +103,11 @@ fn hidden(application: &str, overrides: &[ImageOverride], layers: &Layers) -> Ve
             image.whole
         );
         let diagnostic = Diagnostic::new(message)
-            .at(place(&image.whole))
+            .at(image.place())
             .with_related(winner.clone(), "this list wins")
             .with_help(format!("add `{}` to that list, or remove it here", image.whole));
         Verdict {
-            at: place(&image.whole),
+            at: image.place(),
             dead: (!is_replaced).then(|| Dead { is_idle: true, ..dead(diagnostic) }),
         }
     });
@@ -144,12 +140,6 @@ fn name_of(image: &str) -> &str {
     Reference::split(image).name
 }
 
-fn is_same_image(one: &str, other: &str) -> bool {
-    one == other
-        || ImageName::parse(one)
-            .is_ok_and(|one| ImageName::parse(other).is_ok_and(|other| one == other))
-}
-
 struct Judge<'a> {
     application: &'a str,
     prepared: &'a Prepared<'a>,
@@ -179,16 +169,22 @@ impl Judge<'_> {
                 "`{}` changes nothing in {}: {cause}",
                 image.whole, self.application
             ))
-            .at(place(&image.whole))
+            .at(image.place())
         };
         if let Some(later) = overrides[index + 1..].iter().rfind(|later| later.name == image.name) {
             let diagnostic = nothing("a later override has the same name")
-                .with_related(place(&later.whole), "this one wins");
+                .with_related(later.place(), "this one wins");
             return (later.whole != image.whole)
                 .then(|| dead(diagnostic.with_help("keep one of the two")));
         }
         if self.matched(&image.name) > 0 {
             let overwriter = self.overwriter(image)?;
+            // A rename may still decide which later entry matches.
+            let mut without = self.mended.clone();
+            without.remove(index);
+            if image.new_name.is_some() && images(&self.prepared.build(&without)) != self.images {
+                return None;
+            }
             let step = overwriter.step()?;
             let diagnostic = nothing(&format!("{} sets {overwriter} after it", step.writer))
                 .with_related(step.at.clone(), "it is set here");
@@ -309,7 +305,7 @@ impl Judge<'_> {
         });
         let Some((head, trial, after)) = found else { return dead(diagnostic) };
         let diagnostic = diagnostic.with_help(format!("write `{head}{version}`"));
-        let fix = is_clear.then(|| respell(&image.whole, start + own_name.len(), &head)).flatten();
+        let fix = is_clear.then(|| respell(&image, start + own_name.len(), &head)).flatten();
         if fix.is_some() {
             (self.mended, self.images) = (trial, after);
         }
@@ -334,7 +330,7 @@ impl Judge<'_> {
             let diagnostic = match (override_of(entry), new_name) {
                 (Some(image), Some(new)) if image.new_name.is_none() && self.matched(&image.name) > 0 => Some(
                     says(format!("the rename to {new} is lost: the override `{}` replaces this whole entry", image.whole))
-                        .with_related(place(&image.whole), "the override")
+                        .with_related(image.place(), "the override")
                         .with_help(format!("write the override as `{name}={new}{}`", &image.whole[name.len()..])),
                 ),
                 (Some(_), _) => None,
@@ -369,9 +365,10 @@ fn is_meant(image: &ImageOverride, running: &Text) -> bool {
 }
 
 /// Replaces the first `length` bytes of an override, where those stand in one place that serves only it.
-fn respell(whole: &Text, length: usize, head: &str) -> Option<Splice> {
-    let span = whole.slice(0..length).exact_span()?;
-    place(whole)
+fn respell(image: &ImageOverride, length: usize, head: &str) -> Option<Splice> {
+    let span = image.whole.slice(0..length).exact_span()?;
+    image
+        .place()
         .filter(|own| own.contains(&span) && span.is_here())
         .map(|_| Splice::replace(&span, head))
 }

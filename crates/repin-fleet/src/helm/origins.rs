@@ -1,6 +1,8 @@
-//! Gives values that came through a chart their origins back, where only one place can have supplied them.
+//! Gives values that came through a chart their origins back, where one place is likelier than any other.
 //!
 //! This is a match of text, not a trace. An edit that rests on it is proved by running Helm again.
+
+use std::rc::Rc;
 
 use repin_policy::Reference;
 use repin_source::{File, Text, TextBuilder};
@@ -8,25 +10,28 @@ use repin_yaml::Node;
 use rustc_hash::FxHashMap;
 
 use super::chart::Contents;
-use super::values::each_scalar;
+use crate::each_scalar;
+use crate::role::{Role, word};
 
-/// Objects of these groups declare further deployments or updates, so all their values matter.
-const DECLARING: [&str; 3] =
-    ["argoproj.io/", "argocd-image-updater.argoproj.io/", "toolkit.fluxcd.io/"];
-
-/// Traces every value of those `manifests` that are declarations, and the images that the chart itself fixes.
+/// Traces the images of all `manifests`, and every value of those that declare deployments or updates.
 pub fn regain(manifests: &mut [Node], values: &Node, chart: Option<&Contents>) {
     let all = Index::of(values);
     for manifest in manifests {
-        let group = manifest.str_at(&["apiVersion"]).unwrap_or_default();
-        let declares = DECLARING.iter().any(|name| group.contains(name));
-        let name = manifest.str_at(&["metadata", "name"]).filter(|_| declares);
-        let own = name.and_then(|name| all.section(name)).map(Index::of);
-        let template =
-            chart.and_then(|chart| Some(Text::of(chart.template(&source_of(manifest)?)?.1)));
-        let app_version = chart.and_then(|chart| chart.metadata.text_at(&["appVersion"]));
-        Tracer { own: own.as_ref(), all: &all, template, app_version, declares }
-            .trace(manifest, "");
+        let declares = !matches!(Role::of(manifest), Role::Other | Role::Data | Role::Namespace);
+        let name = word(manifest, &["metadata", "name"]).to_owned();
+        let source = chart.and_then(|chart| chart.template(&source_of(manifest)?));
+        let is_subchart = source.is_none_or(|(path, _)| path.starts_with("charts/"));
+        let tracer = Tracer {
+            own: all.section(&name).filter(|_| declares).map(Index::of),
+            all: &all,
+            template: source.map(|(_, file)| Text::of(file)).unwrap_or_default(),
+            app_version: chart
+                .filter(|_| !is_subchart)
+                .and_then(|chart| chart.metadata.text_at(&["appVersion"])),
+            name: &name,
+            declares,
+        };
+        tracer.trace(manifest, "");
     }
 }
 
@@ -37,124 +42,155 @@ fn source_of(manifest: &Node) -> Option<String> {
     after.lines().next().map(str::to_owned)
 }
 
+/// One scalar of the values.
+#[derive(Clone)]
 struct Entry<'a> {
-    key: &'a str,
-    text: &'a Text,
-    /// The map that holds it.
+    /// The map that holds it, and the keys that lead there, each after a dot.
     holder: &'a Node,
+    path: Rc<str>,
+    key: &'a str,
+    node: &'a Node,
 }
 
 #[derive(Default)]
 struct Index<'a> {
     by_text: FxHashMap<&'a str, Vec<Entry<'a>>>,
-    /// Maps by their key, and by their `name`.
+    /// Maps by their `name`, or else by their key.
     sections: FxHashMap<&'a str, Vec<&'a Node>>,
 }
 
 impl<'a> Index<'a> {
     fn of(values: &'a Node) -> Self {
         let mut index = Self::default();
-        index.add(values, "", values);
+        index.add(Entry { holder: values, path: "".into(), key: "", node: values });
         index
     }
 
-    fn add(&mut self, node: &'a Node, key: &'a str, holder: &'a Node) {
-        if let Some(text) = node.as_text().filter(|text| !text.is_empty()) {
-            self.by_text.entry(text).or_default().push(Entry { key, text, holder });
+    fn add(&mut self, entry: Entry<'a>) {
+        match entry.node {
+            Node::Map(map) => {
+                let name = entry.node.str_at(&["name"]).unwrap_or(entry.key);
+                self.sections.entry(name).or_default().push(entry.node);
+                let path: Rc<str> = if entry.key.is_empty() {
+                    entry.path
+                } else {
+                    format!("{}.{}", entry.path, entry.key).into()
+                };
+                for (key, node) in map.iter() {
+                    self.add(Entry {
+                        holder: entry.node,
+                        path: Rc::clone(&path),
+                        key: key.as_str(),
+                        node,
+                    });
+                }
+            }
+            Node::Seq(items) => {
+                items.iter().for_each(|node| self.add(Entry { node, ..entry.clone() }))
+            }
+            Node::Scalar(scalar) => self.by_text.entry(scalar.as_str()).or_default().push(entry),
         }
-        if node.as_map().is_some() {
-            self.sections.entry(node.str_at(&["name"]).unwrap_or(key)).or_default().push(node);
-        }
-        node.items().iter().for_each(|item| self.add(item, key, holder));
-        node.entries().iter().for_each(|(key, value)| self.add(value, key.as_str(), node));
     }
 
     /// The part of the values that describes the object of this name.
     fn section(&self, name: &str) -> Option<&'a Node> {
         self.sections.get(name).filter(|found| found.len() == 1)?.first().copied()
     }
-
-    fn entries(&self, text: &str) -> &[Entry<'a>] {
-        self.by_text.get(text).map_or(&[], Vec::as_slice)
-    }
 }
 
-/// The text of the entries that are left, if they are one place. An alias is its anchor's place.
-fn only<'a, 'b: 'a>(mut entries: impl Iterator<Item = &'a Entry<'b>>) -> Option<Text> {
-    let first = entries.next()?.text;
-    entries.all(|entry| entry.text.span() == first.span()).then(|| first.clone())
+/// The text of the entry with the highest score, unless another place has that score too. An alias is
+/// its anchor's place, and an entry with no score is out.
+fn likeliest<S: Ord>(entries: &[Entry], score: impl Fn(&Entry) -> Option<S>) -> Option<Text> {
+    let scored: Vec<_> =
+        entries.iter().filter_map(|entry| Some((score(entry)?, entry.node.as_text()?))).collect();
+    let (best, text) = scored.iter().max_by_key(|(score, _)| score)?;
+    scored
+        .iter()
+        .all(|(score, other)| score < best || other.span() == text.span())
+        .then(|| Text::clone(text))
 }
 
-/// Whether the map beside a tag names this image (`Some(true)`), another one, or none.
-fn names_image(holder: &Node, name: &str) -> Option<bool> {
-    let named = ["repository", "name", "image", "repo"]
-        .into_iter()
-        .filter_map(|key| Some((key, holder.str_at(&[key])?)));
-    let is_end = |text: &str| {
-        name.strip_suffix(text).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
-    };
-    let verdicts = named.filter(|(key, text)| is_end(text) || *key != "name" && !text.is_empty());
-    verdicts.map(|(_, text)| is_end(text)).max()
+/// Whether `name` is `end`, or is that after a registry or an owner.
+pub fn is_name_end(name: &str, end: &str) -> bool {
+    !end.is_empty()
+        && name.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
 }
 
 struct Tracer<'a> {
-    own: Option<&'a Index<'a>>,
+    /// The values of this object's own section, which come before all others.
+    own: Option<Index<'a>>,
     all: &'a Index<'a>,
-    template: Option<Text>,
+    template: Text,
     app_version: Option<&'a Text>,
+    /// The object's name.
+    name: &'a str,
     declares: bool,
 }
 
-impl<'a> Tracer<'a> {
+impl Tracer<'_> {
     fn trace(&self, node: &mut Node, key: &str) {
         match node {
             Node::Map(map) => {
                 map.iter_mut().for_each(|(key, value)| self.trace(value, key.as_str()))
             }
             Node::Seq(items) => items.iter_mut().for_each(|item| self.trace(item, key)),
-            Node::Scalar(scalar) if self.declares || key == "image" => {
-                let found = if self.declares {
-                    self.text(&scalar.text, key)
-                } else {
-                    self.charts_own(&scalar.text)
-                };
-                scalar.text = found.unwrap_or_else(|| scalar.text.clone());
+            Node::Scalar(scalar)
+                if self.declares || matches!(key, "image" | "reference" | "tag") =>
+            {
+                scalar.text = self.text(&scalar.text, key).unwrap_or_else(|| scalar.text.clone());
             }
             Node::Scalar(_) => {}
         }
-    }
-
-    /// An image that no value gives a tag: it stands in the template, or has the chart's `appVersion`.
-    fn charts_own(&self, image: &Text) -> Option<Text> {
-        let is_valued = Reference::split(image).tag.is_none_or(|tag| !self.entries(tag).is_empty());
-        self.in_template(image, "image").unwrap_or_else(|| {
-            (!is_valued && self.entries(image).is_empty()).then(|| self.image(image))?
-        })
     }
 
     fn text(&self, text: &Text, key: &str) -> Option<Text> {
         if text.is_empty() || matches!(key, "apiVersion" | "kind") {
             return None;
         }
-        let entries = self.entries(text);
         if let Some(found) = self.in_template(text, key) {
             return found;
         }
-        if !entries.is_empty() {
-            return only(entries.iter())
-                .or_else(|| only(entries.iter().filter(|entry| entry.key == key)));
+        match self.entries(text) {
+            [] if text.contains('\n') => self.block(text),
+            [] => self.image(text),
+            entries => likeliest(entries, |entry| {
+                Some((self.uses(entry).count() > 0, self.is_akin(entry, ""), entry.key == key))
+            }),
         }
-        if text.contains('\n') { self.block(text) } else { self.image(text) }
     }
 
-    fn entries(&self, text: &str) -> &'a [Entry<'a>] {
-        let own = self.own.map(|own| own.entries(text)).filter(|entries| !entries.is_empty());
-        own.unwrap_or_else(|| self.all.entries(text))
+    fn entries(&self, text: &str) -> &[Entry<'_>] {
+        let own = self.own.as_ref().and_then(|own| own.by_text.get(text));
+        own.or_else(|| self.all.by_text.get(text)).map_or(&[], Vec::as_slice)
+    }
+
+    /// The lines of the template that name the entry by its whole path.
+    fn uses(&self, entry: &Entry) -> impl Iterator<Item = &str> {
+        let path = format!(".Values{}.{}", entry.path, entry.key);
+        let goes_on =
+            |rest: &str| rest.starts_with(|next: char| next.is_alphanumeric() || next == '_');
+        self.template
+            .lines()
+            .filter(move |line| line.split(&path).skip(1).any(|rest| !goes_on(rest)))
+    }
+
+    /// Whether a key on the way to the entry is the object's name, its end, or the end of the image's.
+    fn is_akin(&self, entry: &Entry, image: &str) -> bool {
+        let ends = |name: &str, key: &str| {
+            name.strip_suffix(key).is_some_and(|rest| rest.is_empty() || rest.ends_with(['-', '/']))
+        };
+        let mut keys = entry
+            .path
+            .split('.')
+            .chain([entry.key])
+            .filter(|key| !key.is_empty())
+            .map(str::to_lowercase);
+        keys.any(|key| ends(self.name, &key) || ends(image, &key))
     }
 
     /// `Some` where the template itself spells the whole value out, and within that its place if it does so once.
     fn in_template(&self, text: &str, key: &str) -> Option<Option<Text>> {
-        let template = self.template.as_ref()?;
+        let template = &self.template;
         let mut found = template.match_indices(text).filter(|(at, _)| {
             let before = template[..*at].trim_end_matches([' ', '"', '\'']);
             let after = template[at + text.len()..].trim_start_matches([' ', '"', '\'']);
@@ -170,12 +206,12 @@ impl<'a> Tracer<'a> {
     fn block(&self, text: &Text) -> Option<Text> {
         let copy = repin_yaml::parse_one(&Text::of(&File::detached("", text.as_str()))).ok()?;
         let (mut traced, mut done) = (TextBuilder::new(), 0);
-        each_scalar(&copy, &mut |keys, scalar| {
-            let key = keys.iter().rev().find_map(|key| key.name()).unwrap_or_default();
+        each_scalar(&copy, &mut |field, scalar| {
             if let Some(range) = scalar.text.exact_span().map(|span| span.range())
                 && range.start >= done
+                && !scalar.text.contains('\n')
                 && let Some(found) =
-                    self.text(&scalar.text, key).filter(|_| !scalar.text.contains('\n'))
+                    self.text(&scalar.text, field.keys().next_back().unwrap_or_default())
             {
                 traced.push_range(text, done..range.start).push(&found);
                 done = range.end;
@@ -185,33 +221,36 @@ impl<'a> Tracer<'a> {
         Some(traced.finish())
     }
 
-    /// An image that the template joined from a name, a tag and a digest.
+    /// An image that the template joined from a name, a tag and a digest. Its history is its tag's.
     fn image(&self, text: &Text) -> Option<Text> {
         let reference = text.rsplit('=').next().unwrap_or(text);
         let Reference { name, tag, digest } = Reference::split(reference);
         let version = reference.get(name.len() + 1..)?;
-        let piece = |piece: &str| {
-            let entries = self.entries(piece);
-            let that = |verdict| {
-                entries.iter().filter(move |entry| names_image(entry.holder, name) == verdict)
-            };
-            match that(Some(true)).next() {
-                Some(_) => only(that(Some(true))),
-                None if that(None).next().is_some() => only(that(None)),
-                None => self.app_version.filter(|version| **version == piece).cloned(),
-            }
+        let ends = |whole: &'_ str| -> Vec<usize> {
+            std::iter::once(0).chain(whole.match_indices('/').map(|(at, _)| at + 1)).collect()
         };
-        let paths =
-            std::iter::once(name).chain(name.match_indices('/').map(|(at, _)| &name[at + 1..]));
-        let mut found: Vec<(&str, Text)> = Vec::new();
-        found.extend(
-            paths.into_iter().find_map(|path| Some((path, only(self.entries(path).iter())?))),
-        );
-        match piece(version) {
-            Some(whole) => found.push((version, whole)),
-            None => found.extend(
-                [tag, digest].into_iter().flatten().filter_map(|part| Some((part, piece(part)?))),
-            ),
+        let whole = |part| {
+            Some((
+                part,
+                likeliest(self.entries(part), |entry| {
+                    Some((self.uses(entry).count() > 0, self.is_akin(entry, "")))
+                })?,
+            ))
+        };
+        // A value may hold all but the registry.
+        let mut found: Vec<(&str, Text)> =
+            Vec::from_iter(ends(name).into_iter().find_map(|at| whole(&reference[at..])));
+        if found.is_empty() {
+            found.extend(ends(name).into_iter().find_map(|at| whole(&name[at..])));
+            match self.version(version, name) {
+                Some(both) => found.push((version, both)),
+                None => found.extend(
+                    [tag, digest]
+                        .into_iter()
+                        .flatten()
+                        .filter_map(|part| Some((part, self.version(part, name)?))),
+                ),
+            }
         }
         let (mut traced, mut done) = (TextBuilder::new(), 0);
         for (part, origin) in &found {
@@ -220,6 +259,39 @@ impl<'a> Tracer<'a> {
             done = start + part.len();
         }
         traced.push_str(&text[done..]);
-        (!found.is_empty()).then(|| traced.finish())
+        let step = found
+            .iter()
+            .filter(|(part, _)| !is_name_end(name, part))
+            .find_map(|(_, origin)| origin.step());
+        let traced = (!found.is_empty()).then(|| traced.finish())?;
+        Some(step.map_or(traced.clone(), |step| {
+            traced.written(step.writer, step.at.clone(), step.replaced.as_ref())
+        }))
+    }
+
+    /// The value that gave the image `name` this tag or digest.
+    fn version(&self, version: &str, name: &str) -> Option<Text> {
+        let score = |entry: &Entry| {
+            let beside = |key| entry.holder.str_at(&[key]).filter(|text| !text.is_empty());
+            let is_beside_name = ["repository", "repo", "image", "name"]
+                .into_iter()
+                .filter_map(beside)
+                .any(|text| is_name_end(name, text));
+            let is_anothers = !is_beside_name
+                && ["repository", "repo", "image"].into_iter().any(|key| beside(key).is_some());
+            let (key, is_used) =
+                (entry.key.to_lowercase(), self.uses(entry).any(|line| line.contains("image")));
+            let is_version =
+                ["tag", "version", "digest", "sha"].iter().any(|word| key.contains(word));
+            let is_joined = self.uses(entry).any(|line| line.contains(&format!("{name}:")));
+            (is_used || is_version && !is_anothers).then(|| {
+                (is_joined, is_beside_name, is_used, self.is_akin(entry, name), key.contains("tag"))
+            })
+        };
+        let entries = self.entries(version);
+        if entries.iter().any(|entry| score(entry).is_some()) {
+            return likeliest(entries, score);
+        }
+        self.app_version.filter(|own| **own == version).cloned()
     }
 }

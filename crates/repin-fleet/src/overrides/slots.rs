@@ -6,6 +6,7 @@ use repin_yaml::Node;
 
 use super::draft::Value;
 use super::{Part, Request, ValuePaths};
+use crate::helm::is_name_end;
 use crate::helm::values::{Key, each_scalar, find, keys};
 
 /// How many sets of values that only look right are worth a proof each.
@@ -19,12 +20,7 @@ impl Request<'_> {
     pub(super) fn assignments(&self, root: &Node, paths: &ValuePaths) -> Vec<Assignments> {
         let running = Reference::split(&self.want.image.reference);
         let version = self.want.image.reference.get(running.name.len() + 1..).unwrap_or_default();
-        let is_name = |text: &str| {
-            running
-                .name
-                .strip_suffix(text)
-                .is_some_and(|rest| !text.is_empty() && (rest.is_empty() || rest.ends_with('/')))
-        };
+        let is_name = |text: &str| is_name_end(running.name, text);
         let origin = self.want.image.origin();
         // Each with its rank: the tag's own origin, a value beside the name, any other of that text.
         let mut found: Vec<(u8, Option<Assignments>)> = Vec::new();

@@ -101,9 +101,9 @@ fn problem(fleet: &Fleet, place: &Span, mut entry: Entry<'_>) -> Option<Problem>
 }
 
 /// Whether both name one repository, however they spell it.
-fn is_same_image(a: &str, b: &str) -> bool {
+pub(crate) fn is_same_image(a: &str, b: &str) -> bool {
     let normal = |text| ImageName::parse(Reference::split(text).name).ok();
-    normal(a).is_some_and(|a| Some(a) == normal(b))
+    a == b || normal(a).is_some_and(|a| Some(a) == normal(b))
 }
 
 /// The splice that renames an entry to `new`, if it then matches and no render fails.

@@ -4,8 +4,9 @@ mod dead_override;
 mod empty_substitution;
 
 use repin_source::{Diagnostic, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use self::dead_override::is_same_image;
 use crate::{Fleet, Problem, ProblemKind};
 
 impl Fleet {
@@ -14,8 +15,15 @@ impl Fleet {
         let blanked = empty_substitution::find(self);
         let mut problems = self.failures(&blanked);
         problems.extend(blanked);
-        problems.extend(dead_override::find(self));
-        problems.extend(crate::argo::problems(&self.deployments));
+        // Where Argo CD's rewriting is what kills an entry, that is the cause to name.
+        let of_argo = crate::argo::problems(&self.deployments);
+        let line = |problem: &Problem| {
+            problem.diagnostic.span.as_ref().map(|span| (span.path().clone(), span.line()))
+        };
+        let taken: FxHashSet<_> = of_argo.iter().map(line).collect();
+        let dead = dead_override::find(self).into_iter();
+        problems.extend(dead.filter(|problem| !taken.contains(&line(problem))));
+        problems.extend(of_argo);
         problems.sort_by_cached_key(|problem| {
             (problem.diagnostic.span.clone(), problem.diagnostic.message.clone())
         });
