@@ -144,6 +144,17 @@ impl<'a> Draft<'a> {
         Self { survey, units, groups, questions, asked, pasts: None, findings }
     }
 
+    /// Only the units that are `wanted`, and the others of their groups.
+    pub(crate) fn narrowed(self, wanted: impl Fn(&Unit) -> bool) -> Self {
+        let own = self.units.iter().zip(&self.groups).filter(|(unit, _)| wanted(unit));
+        let groups: FxHashSet<usize> = own.filter_map(|(_, group)| *group).collect();
+        let all = self.units.into_iter().zip(self.groups);
+        let kept = all.filter(|(unit, group)| {
+            wanted(unit) || group.is_some_and(|group| groups.contains(&group))
+        });
+        Self::new(self.survey, kept.map(|(unit, _)| unit).collect(), self.findings)
+    }
+
     /// Chooses, or says what it needs first. Add the answers to `facts` and call again.
     pub fn choose(&mut self, facts: &Facts, now: Timestamp) -> Result<(), Vec<Need>> {
         let open = self.questions.par_iter_mut().filter(|(_, outcomes)| outcomes.is_none());

@@ -7,9 +7,11 @@ mod address;
 mod check;
 mod config;
 mod draft;
+mod explain;
 mod finding;
 mod hold;
 mod init;
+mod inventory;
 mod markers;
 mod message;
 mod objects;
@@ -28,8 +30,12 @@ mod units;
 pub use check::Report;
 pub use config::{CONFIG_FILE, Config, Deliver};
 pub use draft::Draft;
+pub use explain::{
+    Decisions, Explanation, PolicyStory, Question, Reached, Step, Tally, ValueStory,
+};
 pub use finding::{Code, Finding, Place, Severity, counted, listed};
 pub use hold::{History, NoHistory, Revision};
+pub use inventory::{Gap, Inventory, Newer, Running};
 pub use markers::{Marked, Marker, Part, Written};
 pub use objects::{Automation, Live, Named, PolicyReader, admits};
 pub use owners::Owner;

@@ -82,6 +82,30 @@ impl Workspace {
         Ok(Survey::new(self.checkout(commit, TreeName::here())?, options)?)
     }
 
+    /// Calls `read` with the history that leads to a commit, or to the work tree.
+    pub fn with_history<T>(
+        &self,
+        survey: &Survey,
+        commit: Option<&Oid>,
+        read: impl FnOnce(&dyn History) -> T,
+    ) -> T {
+        let commits = self.repository.as_ref().zip(commit.or(self.head.commit.as_ref())).map(
+            |(repository, tip)| Commits {
+                repository,
+                tip,
+                remote: self.remotes.iter().min_by_key(|remote| remote.name() != "origin"),
+                authors: survey
+                    .automations
+                    .iter()
+                    .filter_map(|automation| automation.author_email.as_deref())
+                    .collect(),
+                tree: Default::default(),
+            },
+        );
+        let history = commits.as_ref().map_or(&NoHistory as &dyn History, |commits| commits);
+        read(history)
+    }
+
     /// Writes edits that were planned from the work tree.
     pub fn write(&self, edits: &[Edit]) -> Result<(), RunError> {
         Ok(Folder::new(self.root()).write(edits)?)
@@ -95,29 +119,10 @@ impl Pass<'_> {
         let survey = workspace.survey(commit, self.options.clone())?;
         let request = match &self.job {
             Job::Update => {
-                let commits = workspace
-                    .repository
-                    .as_ref()
-                    .zip(commit.or(workspace.head.commit.as_ref()))
-                    .map(|(repository, tip)| Commits {
-                        repository,
-                        tip,
-                        remote: workspace
-                            .remotes
-                            .iter()
-                            .min_by_key(|remote| remote.name() != "origin"),
-                        authors: survey
-                            .automations
-                            .iter()
-                            .filter_map(|automation| automation.author_email.as_deref())
-                            .collect(),
-                        tree: Default::default(),
-                    });
-                let history =
-                    commits.as_ref().map_or(&NoHistory as &dyn History, |commits| commits);
                 let (mut draft, now) = (survey.draft(), Timestamp::now());
-                let plan =
-                    gather(scanner, &mut self.facts, |facts| draft.plan(facts, history, now));
+                let plan = workspace.with_history(&survey, commit, |history| {
+                    gather(scanner, &mut self.facts, |facts| draft.plan(facts, history, now))
+                });
                 return Ok(Planned { survey, plan });
             }
             Job::Set { images, within } => survey.set(images, within)?,

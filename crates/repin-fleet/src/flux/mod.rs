@@ -32,7 +32,7 @@ pub(crate) fn render(scope: &Scope<'_>, declaration: &Object) -> Render {
     let deciding = ["path", "sourceRef"].into_iter().filter_map(|key| spec.get(key));
     if let Some(variable) = deciding.flat_map(|node| unknown_in(&declaration.unknown, node)).next()
     {
-        render.gaps.push(depends_on(variable));
+        render.gaps.push(variable.gap());
         return render;
     }
     let origin = match source::open(scope, own, spec.get("sourceRef"), &path) {
@@ -53,7 +53,7 @@ pub(crate) fn render(scope: &Scope<'_>, declaration: &Object) -> Render {
         let lacking = build.missing.as_ref().and_then(|path| origin.lacks(scope, path));
         let unknown =
             unknown_in(&declaration.unknown, spec).find(|one| !is_variable_value(spec, one));
-        match lacking.or(unknown.map(depends_on)) {
+        match lacking.or(unknown.map(UnknownVariable::gap)) {
             Some(gap) => render.gaps.push(gap.at(error.span.clone()).at(place)),
             None => render.fail(error.at(place)),
         }
@@ -100,13 +100,16 @@ fn is_variable_value(spec: &Node, variable: &UnknownVariable) -> bool {
     spec.get("postBuild").is_some_and(|node| unknown_in(variables, node).next().is_some())
 }
 
-fn depends_on(variable: &UnknownVariable) -> Diagnostic {
-    let UnknownVariable { name, from, reference } = variable;
-    Diagnostic::new(format!(
-        "it depends on the variable `{name}` from {from}, whose value is not in Git"
-    ))
-    .at(reference.span())
-    .with_help("give its value under the cluster's `vars` in repin.yaml")
+impl UnknownVariable {
+    /// Why what depends on it is not known.
+    pub fn gap(&self) -> Diagnostic {
+        let Self { name, from, reference } = self;
+        Diagnostic::new(format!(
+            "it depends on the variable `{name}` from {from}, whose value is not in Git"
+        ))
+        .at(reference.span())
+        .with_help("give its value under the cluster's `vars` in repin.yaml")
+    }
 }
 
 /// The owner's labels and `commonMetadata`, which go on last and on the top level only.

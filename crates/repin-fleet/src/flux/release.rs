@@ -144,7 +144,7 @@ fn chart(
     let own = &object.node;
     let naming = ["chart", "chartRef"].into_iter().filter_map(|key| own.at(&["spec", key]));
     if let Some(variable) = naming.flat_map(|node| unknown_in(&object.unknown, node)).next() {
-        return Err(super::depends_on(variable));
+        return Err(variable.gap());
     }
     let referred = |reference: Option<&Node>, owner: &Node| {
         let address = reference

@@ -2,6 +2,8 @@
 
 mod change;
 mod check;
+mod explain;
+mod images;
 mod init;
 mod scan;
 
@@ -28,6 +30,16 @@ pub enum Command {
         after_help = "Examples:\n  repin check\n  repin check --fix\n  repin check -o sarif > repin.sarif"
     )]
     Check(check::Check),
+    /// List what is deployed where
+    #[command(
+        after_help = "Examples:\n  repin images\n  repin images --in clusters/production --outdated"
+    )]
+    Images(images::Images),
+    /// Show each step that produced a value, and why its policy chose its tag
+    #[command(
+        after_help = "Examples:\n  repin explain ghcr.io/acme/api --in production\n  repin explain apps/api/kustomization.yaml:7"
+    )]
+    Explain(explain::Explain),
     /// Make a deployment, and nothing else, run an image
     #[command(
         after_help = "Examples:\n  repin set ghcr.io/acme/api:1.4.2 --in production\n  repin set ghcr.io/acme/api:1.4.2 --in 'clusters/*:api' --pr"
@@ -54,6 +66,8 @@ impl Command {
             Self::Plan(plan) => plan.run(context),
             Self::Update(update) => update.run(context),
             Self::Check(check) => check.run(context),
+            Self::Images(images) => images.run(context),
+            Self::Explain(explain) => explain.run(context),
             Self::Set(set) => set.run(context),
             Self::Promote(promote) => promote.run(context),
             Self::Scan => scan::run(context),

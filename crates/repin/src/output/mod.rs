@@ -1,7 +1,9 @@
 //! What the commands print.
 
 pub mod diagnostic;
+pub mod explain;
 pub mod github;
+pub mod images;
 pub mod plan;
 pub mod progress;
 pub mod sarif;
