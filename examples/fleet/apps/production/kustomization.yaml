@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../base
+patches:
+  - path: web.yaml
+images:
+  - name: ghcr.io/acme/api
+    newTag: 1.4.2 # {"$imagepolicy": "flux-system:api:tag"}
+  - name: ghcr.io/acme/web
+    newTag: 1.4.0
