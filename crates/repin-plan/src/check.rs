@@ -117,7 +117,8 @@ impl Survey {
         let doubtful: Vec<&Pin> = self
             .selected_pins()
             .filter(|pin| {
-                !pin.trace.readers.is_empty()
+                pin.marked.misfit.is_none()
+                    && !pin.trace.readers.is_empty()
                     && pin.trace.readers.iter().all(is_whole)
                     && !arrives(pin)
             })

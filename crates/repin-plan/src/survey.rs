@@ -117,7 +117,8 @@ impl Survey {
             Trace::all(&fleet, &found.marked.iter().map(Marked::telling).collect::<Vec<_>>());
         let bound = found.marked.into_par_iter().zip(traces).map(|(marked, trace)| {
             let mut ownership = owners.of(&marked, &trace);
-            if let Some(finding) = sealed(&marked.value) {
+            let misfit = marked.misfit.clone().map(|misfit| Code::BadMarker.of(misfit));
+            if let Some(finding) = misfit.or_else(|| sealed(&marked.value)) {
                 (ownership.owners, ownership.findings) = (Vec::new(), vec![finding]);
             }
             let is_selected = takes_in(&options, &selected, marked.value.path(), &trace.readers)

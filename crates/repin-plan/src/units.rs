@@ -6,7 +6,7 @@ use repin_policy::{Choice, DigestRule, ImageName, Policy, Reference};
 use repin_source::Span;
 use rustc_hash::FxHashMap;
 
-use crate::markers::Part;
+use crate::markers::{Part, has_marker};
 use crate::owners::Owner;
 use crate::place::Target;
 use crate::survey::Pin;
@@ -95,18 +95,44 @@ pub(crate) fn of_markers(
             let is_ready = |pin: &&Pin| pin.is_selected && is_served(pin);
             let (ready, left): (Vec<&Pin>, Vec<&Pin>) =
                 members.iter().map(|&index| &pins[index]).partition(is_ready);
-            match (ready.first(), left.first()) {
+            let left = left.first().map(|pin| pin.marked.value.clone());
+            match (ready.first(), left.or_else(|| ready.iter().find_map(|pin| lost_digest(pins, pin)))) {
                 (Some(_), None) => units.push(unit(pins, members)),
                 (Some(ready), Some(left)) => findings.push(
                     Code::PassedOver
                         .at(ready.marked.value.clone(), "this changes only together with another pin of its image, which is left alone", "take that one in too, or mend what is reported for it")
-                        .related(left.marked.value.clone(), "the other pin"),
+                        .related(left, "the other pin"),
                 ),
                 (None, _) => {}
             }
         }
     }
     (units, findings)
+}
+
+/// A digest right beside a tag pin, with a marker that is malformed or names no policy. It is surely
+/// meant to be of the same image, and must not be left behind.
+fn lost_digest(pins: &[Pin], pin: &Pin) -> Option<Span> {
+    let (file, line) = (pin.marked.value.file(), pin.marked.value.line());
+    let indent = |text: &str| text.len() - text.trim_start_matches([' ', '-']).len();
+    let beside =
+        (line.saturating_sub(2)..=line + 2).filter(|_| pin.marked.marker.part == Part::Tag);
+    let siblings = beside
+        .filter_map(|line| Some(file.span(file.line_range(line)?)))
+        .filter(|other| indent(other.as_str()) == indent(pin.marked.value.line_before()));
+    let mut digests = siblings.filter_map(|other| {
+        let text = other
+            .as_str()
+            .split(" #")
+            .next()
+            .filter(|code| !code.trim_start().starts_with('#') && !code.contains('@'))?;
+        Some(other.slice(text.find("sha256:")?..text.trim_end_matches([' ', '"', '\'']).len()))
+    });
+    digests.find(|digest| {
+        let own = pins.binary_search_by(|pin| pin.marked.value.cmp(digest));
+        has_marker(digest)
+            && own.ok().is_none_or(|at| pins[at].policy.is_none() && pin.policy.is_some())
+    })
 }
 
 /// The container that a field is part of, or else the map that holds it.

@@ -107,7 +107,8 @@ impl<'a> Member<'a> {
             || *rule == DigestRule::IfNotPresent
             || self.current.wants_digest
             || guards.key.is_some();
-        let kept = self.current.digest.filter(|_| !moves_alone && self.own_tag() == Some(tag));
+        let stays = *rule == DigestRule::IfNotPresent && !moves_alone;
+        let kept = self.current.digest.filter(|_| stays && self.own_tag() == Some(tag));
         let digest = match kept.and_then(|digest| Digest::parse(digest).ok()) {
             _ if !wanted => None,
             Some(kept) => Some(kept),

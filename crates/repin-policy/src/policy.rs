@@ -292,7 +292,7 @@ impl Exclusion {
 /// When a choice has a digest, in Flux's words.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum DigestRule {
-    /// Only where a pin or a guard needs one.
+    /// Only where a pin or a guard needs one, and then it is looked up each time.
     #[default]
     Never,
     /// Always, and it changes only with its tag.

@@ -26,6 +26,8 @@ pub struct Marked {
     /// The bytes that a change replaces.
     pub value: Span,
     pub object: Arc<Written>,
+    /// Why writing the marker's part here would destroy the value.
+    pub(crate) misfit: Option<Diagnostic>,
 }
 
 /// The identity of a document as its file gives it. Any part may be empty.
@@ -76,7 +78,8 @@ impl Found {
     ) {
         let bound = Marker::parse(comment).and_then(|marker| {
             let (value, key) = value?;
-            marker.check_value(&value, key)?;
+            let misfit =
+                marker.check_value(&value, key).err().map(|error| error.at(comment.span()));
             let exact =
                 value.exact_span().filter(|span| !span.as_str().contains(char::is_whitespace));
             let value = exact.ok_or_else(|| {
@@ -92,6 +95,7 @@ impl Found {
                 at: name.span().unwrap_or_else(|| value.clone()),
                 value,
                 object: Arc::clone(object),
+                misfit,
             })
         });
         match bound {

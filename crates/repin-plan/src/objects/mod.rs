@@ -3,6 +3,7 @@
 mod automation;
 mod policy;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 pub use automation::Automation;
@@ -278,17 +279,27 @@ impl<'a> Catalog<'a> {
                 help,
             );
         };
-        let folder = &self.fleet.clusters[cluster].folder;
+        // One finding stands for every cluster that has this object.
+        let kind = entry.node.str_at(&["kind"]).unwrap_or_default();
+        let lacking = self
+            .find(kind, None, Some(entry.namespace()), entry.name())
+            .into_iter()
+            .filter(|other| other.unknown.iter().any(|other| other.name == variable.name));
+        let clusters: BTreeSet<usize> =
+            lacking.filter_map(|other| other.scope.cluster()).chain([cluster]).collect();
+        let lines = clusters.iter().map(|&cluster| {
+            format!(
+                "\n  - {{path: {}, vars: {{{}: VALUE}}}}",
+                self.fleet.clusters[cluster].folder, variable.name
+            )
+        });
         Code::UnknownVariable.at(
             reference.span(),
             format!(
                 "{subject} depends on `${{{}}}`, whose value is not in Git: it may come from {}",
                 variable.name, variable.from
             ),
-            format!(
-                "add it to repin.yaml:\nclusters:\n  - path: {folder}\n    vars:\n      {}: VALUE",
-                variable.name
-            ),
+            format!("add it to repin.yaml:\nclusters:{}", lines.collect::<String>()),
         )
     }
 

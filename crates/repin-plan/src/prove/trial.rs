@@ -4,7 +4,7 @@ use rayon::prelude::*;
 use repin_fleet::{Deployment, Image, Release, Render};
 use repin_policy::Reference;
 use repin_source::{Diagnostic, Edit, Span, Splice, Text};
-use repin_yaml::{Kind, Outline, Scalar, Value, go_float};
+use repin_yaml::{Kind, Outline, Value, go_float, looks_typed, resolve, resolve_1_1};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::diff::{Difference, differences};
@@ -437,20 +437,32 @@ fn telling(change: &Change) -> &str {
 
 /// How `wanted` arrives, if that is not as the text that it is.
 fn altered(difference: &Difference, wanted: &str) -> Option<String> {
-    let new: &Scalar = difference.new;
-    let is_values = matches!(difference.stage, Stage::Values(_));
-    let (what, printed) = match new.value() {
-        _ if !new.text.contains(wanted) => return None,
-        Value::Str(_) => return None,
+    let (new, is_values) = (difference.new, matches!(difference.stage, Stage::Values(_)));
+    let printed = |value: Value| match value {
+        Value::Str(_) => None,
         // Helm's values pass through JSON, where every number is a float.
-        Value::Int(number) if is_values => ("the number", go_float(number as f64)),
-        Value::Int(number) => ("the number", number.to_string()),
-        Value::Float(number) => ("the number", go_float(number)),
-        Value::Bool(value) => ("the boolean", value.to_string()),
-        Value::Timestamp(time) => ("the time", time),
-        Value::Null => ("the value", "null".to_owned()),
+        Value::Int(number) if is_values => Some(go_float(number as f64)),
+        Value::Int(number) => Some(number.to_string()),
+        Value::Float(number) => Some(go_float(number)),
+        Value::Bool(value) => Some(value.to_string()),
+        Value::Timestamp(time) => Some(time),
+        Value::Null => Some("null".to_owned()),
     };
-    let was_text = !is_values && difference.old.is_some_and(|old| old.kind == Kind::Str);
-    (!printed.contains(wanted) || was_text || new.kind == Kind::Null)
-        .then(|| format!("{what} {printed}"))
+    match printed(new.value()) {
+        Some(typed) if new.text.contains(wanted) => {
+            let was_text = !is_values && difference.old.is_some_and(|old| old.kind == Kind::Str);
+            (!typed.contains(wanted) || was_text || new.kind == Kind::Null)
+                .then(|| format!("{typed}, which is no longer text"))
+        }
+        Some(typed) => looks_typed(wanted).then_some(typed),
+        // It was a number somewhere on its way, and is text again.
+        None if !new.text.contains(wanted) => {
+            let forms = [resolve(wanted), resolve_1_1(wanted)].into_iter().filter_map(printed);
+            forms
+                .chain(wanted.parse().ok().map(go_float))
+                .any(|form| new.text.contains(&form))
+                .then(|| new.text.to_string())
+        }
+        None => None,
+    }
 }

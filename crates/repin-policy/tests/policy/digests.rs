@@ -14,15 +14,15 @@ fn registry() -> Registry {
 }
 
 #[test]
-fn a_digest_changes_with_its_tag_or_under_always() {
+fn only_if_not_present_keeps_a_digest_while_its_tag_stays() {
     let old = digest('a');
     let cases = [
         (Never, at("1.0.0"), "1.1.0"),
         (Never, pinned("1.0.0", &old), "1.1.0@b"),
-        (Never, pinned("1.1.0", &old), "1.1.0@a"),
-        (Never, pinned("1.1.0", ""), "1.1.0@b"),
-        (Never, pinned("1.1.0", "sha256:todo"), "1.1.0@b"),
-        (Never, pinned("1.1.0", &old).map(|pins| Current { same_image: false, ..pins }), "1.1.0@b"),
+        (Never, pinned("1.1.0", &old), "1.1.0@b"),
+        (IfNotPresent, pinned("1.1.0", ""), "1.1.0@b"),
+        (IfNotPresent, pinned("1.1.0", "sha256:todo"), "1.1.0@b"),
+        (IfNotPresent, pinned("1.1.0", &old).map(|pins| Current { same_image: false, ..pins }), "1.1.0@b"),
         (IfNotPresent, at("1.1.0"), "1.1.0@b"),
         (IfNotPresent, pinned("1.1.0", &old), "1.1.0@a"),
         (Always, pinned("1.1.0", &old), "1.1.0@b"),

@@ -102,7 +102,8 @@ fn a_tag_that_was_pushed_again_must_pass_again() {
     let same = Policy { order: Order::Same(None), ..verified() };
     assert_eq!(brief(&registry.choose(&always, pinned("1.0.0", &old))), "KeptBack");
     assert_eq!(brief(&registry.choose(&same, pinned("1.0.0", &old))), "KeptBack");
-    assert_eq!(brief(&registry.choose(&verified(), pinned("1.0.0", &old))), "1.0.0@a");
+    let kept = Policy { digest: DigestRule::IfNotPresent, ..verified() };
+    assert_eq!(brief(&registry.choose(&kept, pinned("1.0.0", &old))), "1.0.0@a");
 }
 
 fn together(api: Json, web: Json, web_policy: &Policy, current: [&str; 2]) -> Vec<String> {
