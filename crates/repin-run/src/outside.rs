@@ -25,6 +25,8 @@ pub struct Reach {
     pub remote: bool,
     /// Whether charts are rendered. Without that, proof ends at their values.
     pub helm: bool,
+    /// Its name on the `PATH`, or its path, where that is not `helm`.
+    pub helm_program: Option<PathBuf>,
     pub limits: HelmLimits,
     /// Whether a fetch may use this user's own logins and set-up. A tenant's repository must not.
     pub ambient: bool,
@@ -37,6 +39,7 @@ impl Default for Reach {
         Self {
             remote: false,
             helm: true,
+            helm_program: None,
             limits: HelmLimits::default(),
             ambient: true,
             cache: repin_git::user_cache(),
@@ -71,7 +74,7 @@ impl Host {
         }
         let cache = || Cache::new(self.reach.cache.as_ref().map(|folder| folder.join("helm")));
         self.helm
-            .get_or_init(|| Helm::find(cache(), self.reach.limits))
+            .get_or_init(|| Helm::find(self.reach.helm_program.as_deref(), cache(), self.reach.limits))
             .as_ref()
             .map_err(Clone::clone)
     }

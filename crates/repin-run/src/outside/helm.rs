@@ -27,16 +27,21 @@ pub struct Helm {
 }
 
 impl Helm {
-    pub fn find(cache: Cache, limits: Limits) -> Result<Self, OutsideError> {
+    pub fn find(name: Option<&Path>, cache: Cache, limits: Limits) -> Result<Self, OutsideError> {
+        let name = match name {
+            None => format!("helm{}", env::consts::EXE_SUFFIX).into(),
+            Some(name) if name.components().count() == 1 => name.to_owned(),
+            Some(path) => std::path::absolute(path).map_err(unavailable)?,
+        };
         // A relative entry of PATH could lead into the repository.
         let path = env::var_os("PATH").unwrap_or_default();
         let folders = env::split_paths(&path).filter(|folder| folder.is_absolute());
-        let mut programs =
-            folders.map(|folder| folder.join(format!("helm{}", env::consts::EXE_SUFFIX)));
+        let mut programs = folders.map(|folder| folder.join(&name));
         let found = programs.find_map(|program| {
             Some((fs::metadata(&program).ok().filter(fs::Metadata::is_file)?, program))
         });
-        let (data, program) = found.ok_or_else(|| unavailable("`helm` is not on the PATH"))?;
+        let (data, program) =
+            found.ok_or_else(|| unavailable(format!("`{}` is not on the PATH", name.display())))?;
         let identity = format!(
             "{:?} {} {:?}",
             fs::canonicalize(&program).ok(),

@@ -2,9 +2,12 @@
 
 mod change;
 mod check;
+mod delivery;
 mod explain;
 mod images;
 mod init;
+mod render;
+mod render_in;
 mod scan;
 
 use clap::{CommandFactory, Subcommand};
@@ -40,6 +43,11 @@ pub enum Command {
         after_help = "Examples:\n  repin explain ghcr.io/acme/api --in production\n  repin explain apps/api/kustomization.yaml:7"
     )]
     Explain(explain::Explain),
+    /// Print what `kustomize build` prints, or a deployment as Flux or Argo CD applies it
+    #[command(
+        after_help = "Examples:\n  repin render apps/overlays/production\n  repin render --enable-helm platform/*/\n  repin render --in flux-system/apps"
+    )]
+    Render(render::Render),
     /// Make a deployment, and nothing else, run an image
     #[command(
         after_help = "Examples:\n  repin set ghcr.io/acme/api:1.4.2 --in production\n  repin set ghcr.io/acme/api:1.4.2 --in 'clusters/*:api' --pr"
@@ -68,6 +76,7 @@ impl Command {
             Self::Check(check) => check.run(context),
             Self::Images(images) => images.run(context),
             Self::Explain(explain) => explain.run(context),
+            Self::Render(render) => render.run(context),
             Self::Set(set) => set.run(context),
             Self::Promote(promote) => promote.run(context),
             Self::Scan => scan::run(context),
