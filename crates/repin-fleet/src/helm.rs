@@ -207,9 +207,8 @@ fn template(
             && lacks_subcharts
             && gaps.len() < most_gaps
         {
-            let gap = format!(
-                "{path} is not rendered, because it fails without the subcharts: {message}"
-            );
+            let cause = message.rsplit(": ").next().unwrap_or_default();
+            let gap = format!("{path} is not rendered, perhaps for lack of a subchart: {cause}");
             gaps.push(Diagnostic::new(gap).at(place));
             chart.files.remove(path);
             continue;

@@ -80,6 +80,9 @@ fn shape(under: &str, map: &Node) -> Option<(Option<&'static str>, Vec<Text>, Te
     let (key, name) = match (text("image"), text("repository")) {
         (Some(image), _) => (Some("image"), image),
         (None, Some(repository)) if is_image || tag.or(digest).is_some() => (None, repository),
+        _ if text("imageName").is_some_and(|name| name.contains(':')) => {
+            (Some("imageName"), text("imageName")?)
+        }
         _ if is_image && text("reference").is_some() => (Some("reference"), text("reference")?),
         _ if is_image && tag.or(digest).is_some() => (None, text("name")?),
         _ => return None,

@@ -166,7 +166,7 @@ impl Request<'_> {
             layers.reverse();
         }
         let mut ways: Vec<Way> = self.in_own_object();
-        ways.extend(layers.iter().flat_map(|layer| self.in_layer(layer)));
+        ways.extend(layers.iter().map(|layer| self.entry_in(layer)));
         // A Kustomization that several clusters share is told apart only by what applies it.
         if let Some(parent) = parent.filter(|_| self.is_reached_by_images()) {
             let declared = parent
@@ -178,6 +178,7 @@ impl Request<'_> {
                 |layer: &Layer| Some(vec![layer.patch_images(&parent.render, declared?, self)?]);
             ways.extend(self.layers(parent).iter().map(patch));
         }
+        ways.extend(self.patches_in(&layers));
         ways
     }
 
@@ -215,14 +216,16 @@ impl Request<'_> {
             .map(Layer)
     }
 
-    fn in_layer(&self, layer: &Layer) -> Vec<Way> {
-        if self.is_reached_by_images() {
-            return vec![layer.images(self)];
-        }
+    fn entry_in(&self, layer: &Layer) -> Way {
+        self.is_reached_by_images().then(|| layer.images(self))?
+    }
+
+    /// A patch reaches any field, and only one container where an entry would move all of that name.
+    fn patches_in<'a>(&self, layers: impl IntoIterator<Item = &'a Layer>) -> Vec<Way> {
         let Some((object, sets)) = self.object_values() else { return Vec::new() };
-        sets.iter()
-            .map(|set| Some(vec![layer.patch(&self.deployment.render, object, set)?]))
-            .collect()
+        let patch =
+            |layer: &Layer, set| Some(vec![layer.patch(&self.deployment.render, object, set)?]);
+        layers.into_iter().flat_map(|layer| sets.iter().map(move |set| patch(layer, set))).collect()
     }
 
     /// Where no file holds the tag, it can be added to the object that lacks it.

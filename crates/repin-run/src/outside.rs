@@ -74,7 +74,9 @@ impl Host {
         }
         let cache = || Cache::new(self.reach.cache.as_ref().map(|folder| folder.join("helm")));
         self.helm
-            .get_or_init(|| Helm::find(self.reach.helm_program.as_deref(), cache(), self.reach.limits))
+            .get_or_init(|| {
+                Helm::find(self.reach.helm_program.as_deref(), cache(), self.reach.limits)
+            })
             .as_ref()
             .map_err(Clone::clone)
     }

@@ -1,7 +1,7 @@
 //! An Application: each of its sources is found, given a tool and rendered.
 
 use repin_gosyntax::Version;
-use repin_kustomize::{ObjectId, overwritten};
+use repin_kustomize::{FILE_NAMES, ObjectId, overwritten};
 use repin_source::{Diagnostic, Span, Text, Tree, TreePath, Writer};
 use repin_yaml::{Mode, Node, decode};
 use rustc_hash::FxHashMap;
@@ -183,7 +183,13 @@ impl Application<'_> {
         // Every repository has a root, so only what is in it can tell.
         let exists =
             |tree: &Tree| tree.is_folder(&folder) && (!folder.is_root() || is_package(tree));
-        let tree = match self.tree(address, exists) {
+        let located = super::locate(self.scope, &address.url, &address.target_revision, exists);
+        // Even where it is not built, the kustomization is this Application's, and no deployment of its own.
+        if let Ok(tree) = &located {
+            let files = FILE_NAMES.iter().filter_map(|name| tree.read(&folder.child(name)).ok());
+            files.for_each(|file| render.reads.add_file(&file));
+        }
+        let tree = match located.and_then(|tree| self.at_revision(tree, address)) {
             Ok(tree) => tree,
             Err(gap) => return Ok(Err(gap)),
         };
@@ -207,9 +213,8 @@ impl Application<'_> {
             .ok_or_else(|| wrong("is no folder of the repository"))
     }
 
-    fn tree(&self, address: &Address, exists: impl Fn(&Tree) -> bool) -> Result<Tree, Diagnostic> {
+    fn at_revision(&self, tree: Tree, address: &Address) -> Result<Tree, Diagnostic> {
         let (url, revision) = (&address.url, address.target_revision.as_str());
-        let tree = super::locate(self.scope, url, revision, exists)?;
         if !tree.name().is_here() || !is_fixed(revision) {
             return Ok(tree);
         }
@@ -249,7 +254,8 @@ impl Application<'_> {
         let paths: Vec<_> = paths.map(|(_, path)| start(path)).collect();
         let exists =
             |tree: &Tree| paths.is_empty() || paths.iter().any(|path| tree.resolve(path).is_ok());
-        self.tree(&address, exists).map_err(Stop::Unknown)
+        let located = super::locate(self.scope, &address.url, &address.target_revision, exists);
+        located.and_then(|tree| self.at_revision(tree, &address)).map_err(Stop::Unknown)
     }
 
     fn environment(&self, address: &Address) -> Environment {
@@ -266,7 +272,7 @@ impl Application<'_> {
 }
 
 fn is_package(tree: &Tree) -> bool {
-    let mut names = repin_kustomize::FILE_NAMES.iter().chain(&["Chart.yaml"]);
+    let mut names = FILE_NAMES.iter().chain(&["Chart.yaml"]);
     names.any(|name| tree.is_file(&TreePath::root().child(name)))
 }
 

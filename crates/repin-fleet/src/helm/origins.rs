@@ -135,7 +135,7 @@ impl Tracer<'_> {
             }
             Node::Seq(items) => items.iter_mut().for_each(|item| self.trace(item, key)),
             Node::Scalar(scalar)
-                if self.declares || matches!(key, "image" | "reference" | "tag") =>
+                if self.declares || matches!(key, "image" | "imageName" | "reference" | "tag") =>
             {
                 scalar.text = self.text(&scalar.text, key).unwrap_or_else(|| scalar.text.clone());
             }

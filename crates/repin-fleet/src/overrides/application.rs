@@ -33,20 +33,17 @@ impl Editing<'_> {
             _ => self.source.folder.as_ref().map(|(folder, _)| folder),
         };
         let layer = folder.and_then(|folder| self.request.kustomization(folder));
-        let in_layer = layer.iter().flat_map(|layer| self.request.in_layer(layer));
+        let spec = self.written().and_then(|source| source.get(&["kustomize"]).cloned());
+        let spec = spec.map(|spec| Layer(Document::Written(spec)));
+        let patches = self.request.patches_in(layer.iter().chain(&spec));
         if !self.request.is_reached_by_images() {
-            let spec = self.written().and_then(|source| source.get(&["kustomize"]).cloned());
-            return in_layer
-                .chain(spec.iter().flat_map(|spec| {
-                    self.request.in_layer(&Layer(Document::Written(spec.clone())))
-                }))
-                .collect();
+            return patches;
         }
         let overrides = self.source.image_overrides().unwrap_or_default();
-        let old = overrides.iter().rfind(|old| {
-            self.request.was_named(&old.name)
-                || old.meant_name().is_some_and(|name| *name == self.request.name())
-        });
+        let last =
+            |is_it: &dyn Fn(&ImageOverride) -> bool| overrides.iter().rfind(|old| is_it(old));
+        let old = last(&|old| old.has_set(&self.request.want.image.reference))
+            .or_else(|| last(&|old| self.request.was_named(&old.name)));
         let own =
             self.source.folder.as_ref().and_then(|(folder, _)| self.request.kustomization(folder));
         let in_lists = self.keys(own.as_ref()).into_iter().flat_map(|key| {
@@ -67,12 +64,15 @@ impl Editing<'_> {
             let item = (old.map_or(key, |old| old.name.to_string()), Draft::Value(value));
             self.in_lists(IMAGES, vec![(item, old.map(|_| rewrite))])
         });
-        match target.place {
-            Place::OwnLayer | Place::Kustomization(_) if old.is_none() => {
-                in_layer.chain(in_lists).collect()
-            }
-            _ => in_lists.collect(),
+        if old.is_some() || !matches!(target.place, Place::OwnLayer | Place::Kustomization(_)) {
+            return in_lists.collect();
         }
+        layer
+            .iter()
+            .map(|layer| self.request.entry_in(layer))
+            .chain(in_lists)
+            .chain(patches)
+            .collect()
     }
 
     /// The names under which an override may take effect. Argo CD sorts the entries, so the name from

@@ -138,6 +138,13 @@ fn a_field_that_images_does_not_reach_gets_a_patch() {
 }
 
 #[test]
+fn a_patch_is_the_way_to_move_one_container_of_two() {
+    let repo = overlay("resources: [../base]\n").file("base/all.yaml", workload("www", "web:0"));
+    let fleet = Ask { way: 1, ..Ask::default() }.set(&repo.render(), "app", &["web:2"]);
+    assert_eq!(images_in(&built(fleet.tree(), "app", &[]).unwrap()), ["db:1", "web:2", "web:0"]);
+}
+
+#[test]
 fn flux_has_a_file_a_spec_and_a_parent_to_write_in() {
     let repo = overlay("resources: [../base]\n")
         .cluster("cluster", "")

@@ -1,4 +1,7 @@
 //! The `repin` program, as users run it.
 #![cfg(test)]
 
+mod argocd;
+mod delivery;
+mod fleets;
 mod support;

@@ -120,7 +120,9 @@ fn a_source_has_one_type() {
     let both = kustomized("helm: {releaseName: x}")
         .file("app/.argocd-source.yaml", "kustomize: {namePrefix: p-}");
     assert_has(&failure(&both.render(), "shop"), "both `kustomize` and `helm`");
-    assert_has(&gaps(&kustomized("plugin: {name: envsubst}").render(), "shop"), "needs a plugin");
+    let plugin = kustomized("plugin: {name: envsubst}").render();
+    assert_has(&gaps(&plugin, "shop"), "needs a plugin");
+    assert!(!ids(&plugin).contains(&"app"));
 }
 
 #[test]

@@ -1,0 +1,84 @@
+//! Argo CD and Helm, from the command line to the files.
+
+use std::path::Path;
+
+use repin_testkit::git::{Repo, Sandbox, run};
+
+use crate::support::{Repin, marker, policy, text, workload};
+
+fn example(sandbox: &Sandbox) -> Repo<'_> {
+    let repo = sandbox.init("repo");
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/argocd/.");
+    run(repo.command("cp").arg("-R").arg(source).arg("."));
+    repo.commit("Start");
+    repo
+}
+
+fn images(repo: &Repo) -> Vec<String> {
+    let listed = repo.repin("images -o json").exits(0).json();
+    let images = listed["images"].as_array().unwrap().iter();
+    images.map(|one| text(&one["image"]).trim_start_matches("ghcr.io/acme/").into()).collect()
+}
+
+#[test]
+fn the_example_does_what_its_page_says() {
+    let sandbox = Sandbox::new();
+    let repo = example(&sandbox);
+    assert_eq!(images(&repo), ["search:2.1.0", "shop:1.4.0", "shop:1.3.2", "status:0.8.0"]);
+    assert_eq!(
+        repo.repin("check -o json").exits(1).findings(),
+        ["dead-override argocd/status.yaml:17"]
+    );
+    for command in repo.read("README.md").lines().filter_map(|line| line.strip_prefix("repin ")) {
+        repo.repin(command).exits(0);
+    }
+    assert_eq!(images(&repo), ["search:2.2.0", "shop:1.5.0", "shop:1.5.0", "status:0.9.0"]);
+    let touched =
+        "2\t2\targocd/shop.yaml\n1\t1\targocd/status.yaml\n1\t1\tcharts/search/production.yaml";
+    assert_eq!(repo.git(&["diff", "--numstat"]).trim(), touched);
+}
+
+#[test]
+fn a_marker_that_argo_cd_overrides_names_what_hides_it() {
+    let sandbox = Sandbox::new();
+    let repo = example(&sandbox);
+    repo.repin("check --fix").exits(0);
+    repo.write("policy.yaml", policy("any", "ghcr.io/acme/status", "*"));
+    for (file, tag, winner) in [
+        ("apps/status/kustomization.yaml", "0.8.0", "argocd/status.yaml"),
+        ("charts/search/values.yaml", "dev", "charts/search/production.yaml"),
+    ] {
+        let before = repo.read(file);
+        repo.write(file, before.replace(tag, &format!("{tag} {}", marker("apps:any:tag"))));
+        let checked = repo.repin("check -o json").exits(1);
+        assert!(checked.findings()[0].starts_with(&format!("shadowed-pin {file}")), "{checked:?}");
+        assert!(checked.stdout.contains(winner), "{checked:?}");
+        repo.write(file, before);
+    }
+}
+
+#[test]
+fn a_tag_that_helm_would_turn_into_a_number_is_quoted_or_refused() {
+    let sandbox = Sandbox::new();
+    let repo = example(&sandbox);
+    repo.repin("set ghcr.io/acme/search:2.10 --in search -o json").exits(0);
+    assert_eq!(repo.read("charts/search/production.yaml"), "image:\n  tag: \"2.10\"\n");
+
+    let template = workload("search", "ghcr.io/acme/search:{{ .Values.image.tag | float64 }}");
+    repo.write("charts/search/templates/deployment.yaml", template);
+    repo.write("charts/search/production.yaml", "image:\n  tag: '2.9'\n");
+    let refused = repo.repin("set ghcr.io/acme/search:2.10 --in search -o json").exits(1);
+    assert_eq!(refused.findings(), ["breaks-render charts/search/production.yaml:2"]);
+    assert_eq!(images(&repo)[0], "search:2.9");
+}
+
+#[test]
+fn proof_finds_the_value_that_a_chart_uses_among_equal_ones() {
+    let sandbox = Sandbox::new();
+    let repo = example(&sandbox);
+    let image = r#"ghcr.io/acme/search:{{ (index .Values "b").tag }}"#;
+    repo.write("charts/search/templates/deployment.yaml", workload("search", image));
+    repo.write("charts/search/production.yaml", "a:\n  tag: 2.1.0\nb:\n  tag: 2.1.0\n");
+    repo.repin("set ghcr.io/acme/search:2.2.0 --in search -o json").exits(0);
+    assert_eq!(repo.read("charts/search/production.yaml"), "a:\n  tag: 2.1.0\nb:\n  tag: 2.2.0\n");
+}
