@@ -126,11 +126,14 @@ impl Wish {
         let tag =
             Reference { name: &to.tag, tag: None, digest: digest.filter(|_| now.digest.is_none()) }
                 .to_string();
-        let mut parts = vec![(Part::Tag, now.tag?, tag.as_str())];
+        let both = format!("{}@{}", to.tag, digest.unwrap_or_default());
+        let mut parts = match (now.tag?, now.digest, &whole[now.name.len() + 1..]) {
+            (old, None, _) => vec![(Part::Tag, old, tag.as_str())],
+            _ if digest.is_none() => return None,
+            (old, Some(_), version) if old != tag && whole.sub(version).exact_span().is_some() => vec![(Part::Tag, version, both.as_str())],
+            (old, Some(old_digest), _) => vec![(Part::Tag, old, tag.as_str()), (Part::Digest, old_digest, digest?)],
+        };
         parts.extend(self.target.rename.as_deref().map(|name| (Part::Name, now.name, name)));
-        if let Some(old) = now.digest {
-            parts.push((Part::Digest, old, digest?));
-        }
         let differing = parts.into_iter().filter(|(_, old, new)| old != new);
         differing
             .map(|(part, old, new)| {
@@ -416,7 +419,10 @@ impl Placer<'_> {
                 wishes.iter().any(|&index| self.wishes[index].target.peers.contains(&deployment))
             };
             let traces: Vec<Trace> = traces.by_ref().take(changes.len()).collect();
-            let agree = changes.windows(2).all(|pair| pair[0].span != pair[1].span);
+            // What is pushed cannot share its bytes with what waits for a review.
+            let deliver = |index: usize| self.wishes[index].update.policy.as_ref()?.deliver;
+            let agree = changes.windows(2).all(|pair| pair[0].span != pair[1].span)
+                && wishes.windows(2).all(|pair| deliver(pair[0]) == deliver(pair[1]));
             if agree && traces.iter().all(|trace| sharers(trace).all(may_move)) {
                 moves.push(Move { wishes, ..Move::in_place(changes, &self.editors) });
             }

@@ -172,9 +172,15 @@ impl Plan {
         changes.chunk_by(|a, b| key(a) == key(b)).map(<[_]>::to_vec).collect()
     }
 
+    /// Every update, some more than once. Several can share one change, which names only the first.
+    pub fn updates(&self) -> impl Iterator<Item = &Update> {
+        let changed = self.changes.iter().map(|change| &*change.update);
+        changed.chain(self.wishes.iter().map(|wish| &*wish.update))
+    }
+
     /// The plan for some of the updates, proven again without the others. It has only its own findings.
     pub fn only(&self, survey: &Survey, keep: impl Fn(&Update) -> bool) -> Self {
-        if self.changes.iter().all(|change| keep(&change.update)) {
+        if self.updates().all(&keep) {
             return Self { findings: Vec::new(), ..self.clone() };
         }
         let moves = self

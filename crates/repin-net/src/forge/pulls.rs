@@ -102,6 +102,10 @@ impl Wire {
         }
     }
 
+    fn is_closed(&self) -> bool {
+        matches!(self.state.as_str(), "closed" | "merged")
+    }
+
     fn into_own(self) -> Option<PullRequest> {
         let (head, base) = self.branches().map(|(head, base)| (head.into(), base.into()))?;
         Some(PullRequest {
@@ -153,9 +157,7 @@ impl Forge {
                 _ => [("state", "closed"), ("base", base), ("head", &qualified)],
             };
             let listed = self.api.list::<Wire>(self.pulls(""), &query, |_| true).await?;
-            let closed = listed
-                .into_iter()
-                .filter(|wire| matches!(wire.state.as_str(), "closed" | "merged"));
+            let closed = listed.into_iter().filter(Wire::is_closed);
             pulls.extend(closed.filter_map(Wire::into_own));
         }
         pulls.retain(|pull| heads.contains(&pull.head.as_str()));
@@ -237,6 +239,24 @@ impl Forge {
             ForgeKind::GitHub | ForgeKind::Gitea => fields["state"] = "closed".into(),
         }
         self.edit(pull, &fields).await
+    }
+
+    /// Closes a pull request whose branch was just deleted, unless the forge does so itself.
+    ///
+    /// Gitea does, in the background, and would then also close any newer pull request from a branch of
+    /// that name. So this waits until it is done.
+    pub async fn close_orphan(&self, pull: &PullRequest, reason: &str) -> Result<(), ForgeError> {
+        let is_closed = || async {
+            let wire: Wire = self.api.get(self.pulls(&format!("/{}", pull.number))).await?;
+            if wire.is_closed() { Ok(()) } else { Err(ForgeError::Refused("it is open".into())) }
+        };
+        let is_early = |error: &ForgeError| {
+            self.kind == ForgeKind::Gitea && matches!(error, ForgeError::Refused(_))
+        };
+        match patiently(is_early, is_closed).await {
+            Ok(()) => Ok(()),
+            Err(_) => self.close(pull, reason).await,
+        }
     }
 
     pub async fn comment(&self, pull: &PullRequest, text: &str) -> Result<(), ForgeError> {

@@ -6,11 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use futures::future::join_all;
+use repin_net::Labels;
 use repin_net::http::Url;
-use repin_net::{Labels, Registries};
 use repin_plan::{Change, Plan, Proof, Update, counted, listed};
 use repin_policy::{ImageName, Level, compare_versions, jump};
+
+use crate::Scanner;
 
 /// Each part's bytes. With the marker and the last part they stay below what a forge takes.
 const TABLE_BYTES: usize = 22_000;
@@ -23,31 +24,23 @@ const MAX_SPAN_CHARACTERS: usize = 300;
 const MAX_LINKED_IMAGES: usize = 25;
 
 /// The labels of a plan's new images, by image and tag.
-#[derive(Default)]
 pub struct Links(BTreeMap<(String, String), Labels>);
 
 impl Links {
     /// An image whose labels cannot be read just has no links.
-    pub async fn fetch(registries: &Registries, plan: &Plan) -> Self {
+    pub fn fetch(scanner: &dyn Scanner, plan: &Plan) -> Self {
         let images = plan.by_image();
-        let updates = images.iter().filter_map(|changes| Some(&*changes.first()?.update));
-        let fetch = async |Update { image, to, policy, .. }: &Update| {
+        let known = images.iter().filter_map(|changes| {
+            let Update { image, to, policy, .. } = &*changes.first()?.update;
             let subject = match policy {
                 Some(named) => named.policy.subject.clone(),
                 None => ImageName::parse(image).ok()?.into(),
             };
-            Some((
-                (image.clone(), to.tag.to_string()),
-                registries.labels(&subject, &to.tag).await.ok()?,
-            ))
-        };
-        Self(
-            join_all(updates.take(MAX_LINKED_IMAGES).map(fetch))
-                .await
-                .into_iter()
-                .flatten()
-                .collect(),
-        )
+            Some(((image.clone(), to.tag.to_string()), (subject, &*to.tag)))
+        });
+        let (keys, asked): (Vec<_>, Vec<_>) = known.take(MAX_LINKED_IMAGES).unzip();
+        let answers = keys.into_iter().zip(scanner.labels(&asked));
+        Self(answers.filter_map(|(key, labels)| Some((key, labels?))).collect())
     }
 
     fn line(&self, update: &Update) -> Option<String> {

@@ -10,18 +10,19 @@ mod marker;
 mod outcome;
 mod pack;
 mod parcel;
+mod pass;
 mod pulls;
 mod push;
 mod refspec;
 
-use repin_git::{Advance, CommitSpec, GitError, Head, Obstacle, Oid, OnConflict, Repository};
+use repin_git::{GitError, Obstacle};
 use repin_net::forge::ForgeError;
-use repin_source::Edit;
 
 pub use self::markdown::{Links, markdown};
 pub use self::outcome::{Delivered, Delivery, Pull, State};
-pub use self::pack::{Packing, Per};
+pub use self::pack::Per;
 pub use self::parcel::{Offer, Parcel, Shipment};
+pub use self::pass::Shipping;
 pub use self::pulls::PullOptions;
 pub use self::push::{Destination, push};
 
@@ -31,35 +32,14 @@ pub enum DeliveryError {
     Git(#[from] GitError),
     #[error(transparent)]
     Forge(#[from] ForgeError),
+    #[error("this branch has no commit yet; commit its files first")]
+    NoCommit,
+    #[error("no branch is checked out, so there is none to push to; name one with --base")]
+    Detached,
+    #[error("there is no remote to push to; add `origin`, or give this branch an upstream")]
+    NoRemote,
     #[error("{remote} has no branch {branch}; push it there first")]
     NoBase { remote: String, branch: String },
     #[error("nothing was committed, because the checkout cannot take a commit: {0}")]
     Checkout(Obstacle),
-}
-
-/// Commits the edits, which were planned from `head`, to what is checked out.
-pub fn commit(
-    repository: &Repository,
-    head: &Head,
-    parent: &Oid,
-    edits: &[Edit],
-    spec: &CommitSpec,
-) -> Result<Delivered, DeliveryError> {
-    if edits.is_empty() {
-        return Ok(Delivered::default());
-    }
-    let commit = repository.commit(parent, edits, spec)?;
-    let overridden = match repository.advance(head, &commit, OnConflict::KeepLocal)? {
-        Advance::Moved { overridden } => overridden,
-        Advance::Stayed(obstacle) => return Err(DeliveryError::Checkout(obstacle)),
-    };
-    let mut delivery =
-        Delivery::new(head.branch.as_deref().unwrap_or("HEAD"), State::Committed).at(&commit);
-    let note = |file| {
-        format!(
-            "your uncommitted edit of {file} is kept, and overrides a value that this commit sets"
-        )
-    };
-    delivery.notes.extend(overridden.into_iter().map(note));
-    Ok(Delivered { branches: vec![delivery], checkout: None })
 }

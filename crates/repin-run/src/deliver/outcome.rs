@@ -61,6 +61,19 @@ impl From<&PullRequest> for Pull {
 }
 
 impl Delivered {
+    /// Whether there was something to deliver, and none of it could be.
+    pub fn has_failed(&self) -> bool {
+        self.has_errors() && self.branches.iter().all(|delivery| delivery.state == State::Failed)
+    }
+
+    /// Whether this run put changes on any branch.
+    pub fn has_written(&self) -> bool {
+        let is_written = |state| {
+            matches!(state, State::Committed | State::Pushed | State::Opened | State::Updated)
+        };
+        self.branches.iter().any(|delivery| is_written(delivery.state))
+    }
+
     pub fn has_errors(&self) -> bool {
         self.branches.iter().any(|delivery| !delivery.errors.is_empty())
     }

@@ -10,6 +10,8 @@ use repin_source::Diagnostic;
 
 use super::marker::hash;
 use super::parcel::{Offer, Parcel, Shipment, pull_prefix};
+use super::pass::Shipping;
+use crate::Job;
 
 const MAX_SLUG: usize = 40;
 
@@ -37,21 +39,12 @@ impl FromStr for Per {
 }
 
 /// How a run turns plans into commits.
-#[derive(Clone)]
-pub struct Packing {
+pub(super) struct Packing<'a> {
+    pub shipping: &'a Shipping,
+    pub job: &'a Job,
     /// As in the [`Destination`](super::Destination).
-    pub base: String,
-    pub scope: String,
-    pub kind: CommitKind,
-    /// The way for updates whose rule names none.
-    pub mode: Deliver,
-    pub per: Per,
-    /// Where those updates go. It beats an automation's.
-    pub push_branch: Option<String>,
-    pub push_options: Vec<String>,
-    pub signing_key: Option<PrivateKey>,
-    /// The first word of a subject.
-    pub verb: &'static str,
+    pub base: &'a str,
+    pub scope: &'a str,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,11 +55,11 @@ struct Route {
     place: Option<String>,
 }
 
-impl Packing {
+impl Packing<'_> {
     /// Fails where an automation's message template does.
     pub fn pack(&self, survey: &Survey, plan: &Plan) -> Result<Shipment, Diagnostic> {
         let mut groups: BTreeMap<usize, Vec<&Update>> = BTreeMap::new();
-        for update in plan.changes.iter().map(|change| &*change.update) {
+        for update in plan.updates() {
             update.group.inspect(|&group| groups.entry(group).or_default().push(update));
         }
         let grouped: BTreeMap<usize, Route> =
@@ -78,8 +71,7 @@ impl Packing {
                 .unwrap_or_else(|| self.route(&[update]))
         };
         // Where a push and a pull request meet on one branch, the pull request sorts last and wins.
-        let routes: BTreeSet<Route> =
-            plan.changes.iter().map(|change| route(&change.update)).collect();
+        let routes: BTreeSet<Route> = plan.updates().map(route).collect();
         let routes: BTreeMap<&String, &Route> =
             routes.iter().map(|route| (&route.branch, route)).collect();
         let parts: Vec<(&Route, Plan)> = (routes.into_par_iter())
@@ -95,10 +87,11 @@ impl Packing {
         let named = named.filter_map(|automation| automation.push_branch.clone());
         let mut shipment = Shipment {
             push_branches: self
+                .shipping
                 .push_branch
                 .clone()
                 .map_or_else(|| named.collect(), |branch| vec![branch]),
-            proposes: self.mode == Deliver::Pr || survey.has_pull_request_rules(),
+            proposes: self.shipping.mode == Deliver::Pr || survey.has_pull_request_rules(),
             undecided: plan.undecided.clone(),
             ..Shipment::default()
         };
@@ -115,20 +108,6 @@ impl Packing {
         Ok(shipment)
     }
 
-    /// For one commit of the whole plan.
-    pub fn commit_spec(&self, plan: &Plan) -> Result<CommitSpec, Diagnostic> {
-        let authors =
-            automations(plan).map(|automation| (&automation.author_name, &automation.author_email));
-        let author = match Vec::from_iter(authors.collect::<BTreeSet<_>>())[..] {
-            [(name, Some(email))] => {
-                Some(Identity { name: name.clone().unwrap_or_default(), email: email.clone() })
-            }
-            _ => None,
-        };
-        let signing_key = self.signing_key.clone();
-        Ok(CommitSpec { kind: self.kind, message: plan.message(self.verb)?, author, signing_key })
-    }
-
     /// An automation's ways of pushing hold on the branch that it checks out, and only there.
     fn is_home(&self, automation: &Automation) -> bool {
         automation.branch.as_ref().is_none_or(|branch| *branch == self.base)
@@ -137,21 +116,22 @@ impl Packing {
     /// Where updates go that must stay together.
     fn route(&self, updates: &[&Update]) -> Route {
         let way = |update: &&Update| {
-            update.policy.as_ref().and_then(|policy| policy.deliver).unwrap_or(self.mode)
+            update.policy.as_ref().and_then(|policy| policy.deliver).unwrap_or(self.shipping.mode)
         };
-        let way = updates.iter().map(way).max().unwrap_or(self.mode);
+        let way = updates.iter().map(way).max().unwrap_or(self.shipping.mode);
         let automations = updates.iter().filter_map(|update| update.automation.as_deref());
         let theirs =
             automations.filter(|one| self.is_home(one)).find_map(|one| one.push_branch.as_ref());
         let named = self
+            .shipping
             .push_branch
             .as_ref()
-            .filter(|_| way == self.mode)
+            .filter(|_| way == self.shipping.mode)
             .or(theirs)
             .filter(|name| **name != self.base);
         if way == Deliver::Push {
             return Route {
-                branch: named.unwrap_or(&self.base).clone(),
+                branch: named.map_or(self.base, String::as_str).into(),
                 is_pull: false,
                 place: None,
             };
@@ -159,7 +139,7 @@ impl Packing {
 
         let deployments: BTreeSet<&str> =
             updates.iter().flat_map(|update| &update.deployments).map(String::as_str).collect();
-        let unit = match (self.per, updates.first()) {
+        let unit = match (self.shipping.per, updates.first()) {
             (Per::All, _) | (_, None) => None,
             (Per::Deployment, _) if deployments.is_empty() => Some("other".into()),
             (Per::Deployment, _) => {
@@ -175,15 +155,15 @@ impl Packing {
                 [Some(name.clone()), unit].into_iter().flatten().collect::<Vec<_>>().join("-")
             }
             None if self.scope.is_empty() => {
-                pull_prefix(&self.base) + unit.as_deref().unwrap_or("images")
+                pull_prefix(self.base) + unit.as_deref().unwrap_or("images")
             }
             None => {
-                let unit = unit.unwrap_or_else(|| self.verb.to_lowercase());
-                format!("{}{unit}-{}", pull_prefix(&self.base), hash(&self.scope))
+                let unit = unit.unwrap_or_else(|| self.job.verb().to_lowercase());
+                format!("{}{unit}-{}", pull_prefix(self.base), hash(self.scope))
             }
         };
-        let place =
-            (self.per == Per::Deployment && !deployments.is_empty()).then(|| listed(deployments));
+        let place = (self.shipping.per == Per::Deployment && !deployments.is_empty())
+            .then(|| listed(deployments));
         Route { branch, is_pull: true, place }
     }
 
@@ -199,28 +179,28 @@ impl Packing {
             .collect();
         // A refspec would publish a pull request's commit before its review.
         let is_theirs = |automation: &&Automation| {
-            !route.is_pull && *automation.push_branch.as_ref().unwrap_or(&self.base) == route.branch
+            !route.is_pull && automation.push_branch.as_deref().unwrap_or(self.base) == route.branch
         };
         let refspecs: BTreeSet<_> =
             home().filter(is_theirs).filter_map(|automation| automation.refspec.clone()).collect();
         Ok(Parcel {
             branch: route.branch.clone(),
             edits: plan.edits.clone(),
-            commit: self.commit_spec(&plan)?,
+            commit: commit_spec(&plan, self.job, self.shipping.signing_key.as_ref())?,
             refspecs: refspecs.into_iter().collect(),
-            push_options: options.into_iter().chain(self.push_options.clone()).collect(),
+            push_options: options.into_iter().chain(self.shipping.push_options.clone()).collect(),
             offer: route.is_pull.then(|| self.offer(route, plan)),
         })
     }
 
     fn offer(&self, route: &Route, plan: Plan) -> Offer {
-        let mut title = plan.title(self.verb);
+        let mut title = plan.title(self.job.verb());
         if let Some(place) = &route.place {
             title = format!("{title} in {place:.100}");
         }
         // A title has no markup to escape with, and still pings people and links issues.
         title = title.replace(|c: char| !c.is_alphanumeric() && !" -_./:,".contains(c), "_");
-        if self.kind == CommitKind::Update {
+        if self.job.commit_kind() == CommitKind::Update {
             title = format!("{title} {UPDATE_TITLE_MARK}");
         }
         let tag = |Update { image, to, .. }: &Update| {
@@ -231,6 +211,24 @@ impl Packing {
         };
         Offer { title, tags: plan.changes.iter().map(|change| tag(&change.update)).collect(), plan }
     }
+}
+
+/// For one commit of the whole plan. Its author is the automations', where they agree.
+pub(super) fn commit_spec(
+    plan: &Plan,
+    job: &Job,
+    signing_key: Option<&PrivateKey>,
+) -> Result<CommitSpec, Diagnostic> {
+    let authors =
+        automations(plan).map(|automation| (&automation.author_name, &automation.author_email));
+    let author = match Vec::from_iter(authors.collect::<BTreeSet<_>>())[..] {
+        [(name, Some(email))] => {
+            Some(Identity { name: name.clone().unwrap_or_default(), email: email.clone() })
+        }
+        _ => None,
+    };
+    let (kind, message) = (job.commit_kind(), plan.message(job.verb())?);
+    Ok(CommitSpec { kind, message, author, signing_key: signing_key.cloned() })
 }
 
 fn automations(plan: &Plan) -> impl Iterator<Item = &Automation> {

@@ -1,14 +1,13 @@
 //! A pull request's life: opened, kept up to date, and closed when it is no longer needed.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use repin_git::{CommitKind, Oid, Pushed, RefUpdate, Tips};
+use repin_net::Environment;
 use repin_net::forge::{
     Forge, ForgeError, ForgeKind, Location, MergeMethod, Proposal, PullRequest,
 };
 use repin_net::http::{Http, Url};
-use repin_net::{Environment, Registries};
 use repin_plan::Change;
 use secrecy::SecretString;
 use tokio::runtime::Handle;
@@ -20,9 +19,9 @@ use super::marker::{Marker, hash};
 use super::outcome::{Delivery, State};
 use super::parcel::{Offer, Parcel, Shipment};
 use super::push::Destination;
+use crate::Scanner;
 
-const NOT_NEEDED: &str =
-    "repin closed this pull request, because its updates are no longer needed.";
+const NOT_NEEDED: &str = "These updates are no longer needed, so repin closes this.";
 
 /// How to reach the forge, and what to ask of it.
 #[derive(Clone)]
@@ -36,16 +35,24 @@ pub struct PullOptions {
     pub forge_url: Option<Url>,
     /// Beats any in the environment.
     pub token: Option<SecretString>,
-    /// Where the new images' labels are read, for links. `None` leaves links out.
-    pub registries: Option<Arc<Registries>>,
     pub labels: Vec<String>,
     pub reviewers: Vec<String>,
     pub auto_merge: Option<MergeMethod>,
 }
 
+impl PullOptions {
+    /// Finds the forge from the remote, and its token in this process's environment.
+    pub fn new(runtime: Handle) -> Self {
+        let (http, environment, forge, forge_url, token, labels, reviewers, auto_merge) =
+            Default::default();
+        Self { runtime, http, environment, forge, forge_url, token, labels, reviewers, auto_merge }
+    }
+}
+
 /// The pull requests into the base, as they were after the fetch.
 pub(super) struct Pulls<'a> {
     destination: &'a Destination,
+    scanner: &'a dyn Scanner,
     forge: Forge,
     open: Vec<PullRequest>,
     /// Of the branches that have an offer and no open pull request.
@@ -55,6 +62,7 @@ pub(super) struct Pulls<'a> {
 impl<'a> Pulls<'a> {
     pub fn survey(
         destination: &'a Destination,
+        scanner: &'a dyn Scanner,
         shipment: &Shipment,
     ) -> Result<Self, DeliveryError> {
         let forge = connect(destination)?;
@@ -67,7 +75,7 @@ impl<'a> Pulls<'a> {
             .filter(|head| !taken.contains(head))
             .collect();
         let closed = runtime.block_on(forge.closed(&destination.base, &new))?;
-        Ok(Self { destination, forge, open, closed })
+        Ok(Self { destination, scanner, forge, open, closed })
     }
 
     pub fn open_for(&self, branch: &str) -> Option<&PullRequest> {
@@ -106,19 +114,14 @@ impl<'a> Pulls<'a> {
         offer: &Offer,
         shipment: &Shipment,
     ) -> Delivery {
-        let result = self.destination.pulls.runtime.block_on(self.sync(
-            &mut delivery,
-            branch,
-            offer,
-            shipment,
-        ));
+        let result = self.sync(&mut delivery, branch, offer, shipment);
         delivery
             .errors
             .extend(result.err().map(|error| format!("the pull request is not complete: {error}")));
         delivery
     }
 
-    async fn sync(
+    fn sync(
         &self,
         delivery: &mut Delivery,
         branch: &Branch,
@@ -152,10 +155,7 @@ impl<'a> Pulls<'a> {
             return Ok(());
         }
 
-        let links = match &options.registries {
-            Some(registries) => Links::fetch(registries, &offer.plan).await,
-            None => Links::default(),
-        };
+        let links = Links::fetch(self.scanner, &offer.plan);
         let text = format!("{}\n{ending}", markdown(&offer.plan, &links));
         let pull = match open {
             Some(pull) => pull.clone(),
@@ -165,20 +165,14 @@ impl<'a> Pulls<'a> {
                 let body = Marker { state, merge: String::new(), ..wanted.clone() }.above(&text);
                 let proposal =
                     Proposal { head: &branch.name, base, title: &offer.title, body: &body };
-                let pull = self.forge.create(proposal).await?;
+                let pull = options.runtime.block_on(self.forge.create(proposal))?;
                 delivery.state = State::Opened;
                 pull
             }
         };
         delivery.pull = Some((&pull).into());
-        self.complete(
-            &pull,
-            &offer.title,
-            &text,
-            &wanted,
-            auto_merge.map(|method| (method, tip.as_str())),
-        )
-        .await
+        let auto_merge = auto_merge.map(|method| (method, tip.as_str()));
+        options.runtime.block_on(self.complete(&pull, &offer.title, &text, &wanted, auto_merge))
     }
 
     /// Brings a pull request to what `wanted` stands for. Its marker records a step only once that is
@@ -224,40 +218,63 @@ impl<'a> Pulls<'a> {
                 && Marker::read(&pull.body).is_some_and(|marker| marker.scope == scope)
                 && self.is_decided(&pull.head, shipment)
         };
-        let spent = self
-            .open
-            .iter()
-            .filter(is_spent)
-            .filter_map(|pull| Some((pull, tips.get(&pull.head)?)));
-        let close = |(pull, tip): (&PullRequest, &Oid)| {
-            self.close(pull, tip, base)
-                .unwrap_or_else(|error| Delivery::failed(&pull.head, error))
-                .of(pull)
+        // Without its tags, it does not count as declined by whoever closes it.
+        let body = Marker::new(&self.destination.scope, &[]).above(NOT_NEEDED);
+        let (mut deliveries, mut closing) = (Vec::new(), Vec::new());
+        for pull in self.open.iter().filter(is_spent) {
+            let Some(tip) = tips.get(&pull.head) else { continue };
+            match self.withdraw(pull, tip, base, &body) {
+                Ok(Some(deletion)) => closing.push((pull, deletion)),
+                Ok(None) => deliveries.push(kept_open(pull)),
+                Err(error) => deliveries.push(Delivery::failed(&pull.head, error).of(pull)),
+            }
+        }
+
+        // The branches go first, so that the lease can keep one open that a person has just pushed to.
+        let Destination { repository, remote, pulls: options, .. } = self.destination;
+        let (pulls, deletions): (Vec<_>, Vec<_>) = closing.into_iter().unzip();
+        let outcomes = repository
+            .push(remote, &deletions, &[])
+            .unwrap_or_else(|error| vec![Pushed::Refused(error.to_string()); pulls.len()]);
+        let close = |(pull, outcome): (&PullRequest, Pushed)| {
+            let mut delivery = Delivery::new(&pull.head, State::Closed);
+            let closed = match outcome {
+                Pushed::Raced => return kept_open(pull),
+                Pushed::Landed => options.runtime.block_on(self.forge.close_orphan(pull, &body)),
+                Pushed::Refused(_) => {
+                    delivery.notes.push("its branch could not be deleted".into());
+                    options.runtime.block_on(self.forge.close(pull, &body))
+                }
+            };
+            closed.map_or_else(|error| Delivery::failed(&pull.head, error), |()| delivery).of(pull)
         };
-        spent.map(close).collect()
+        deliveries.extend(pulls.into_iter().zip(outcomes).map(close));
+        deliveries
     }
 
-    fn close(&self, pull: &PullRequest, tip: &Oid, base: &Oid) -> Result<Delivery, DeliveryError> {
-        let Destination { repository, remote, pulls: options, .. } = self.destination;
+    /// Says in a pull request that it is no longer needed, and returns the deletion of its branch.
+    /// `None` where the branch holds more than this run's work.
+    fn withdraw(
+        &self,
+        pull: &PullRequest,
+        tip: &Oid,
+        base: &Oid,
+        body: &str,
+    ) -> Result<Option<RefUpdate>, DeliveryError> {
         if Branch::inspect(self.destination, &pull.head, Some(tip), base, true)?.is_kept {
-            let mut delivery = Delivery::new(&pull.head, State::Unchanged);
-            delivery.notes.push(
-                "its updates are no longer needed, but it stays open for a person's commits".into(),
-            );
-            return Ok(delivery);
+            return Ok(None);
         }
-        // Closing comes first: a forge closes a pull request that loses its branch, as if a person had.
-        options.runtime.block_on(async {
-            self.forge.close(pull, NOT_NEEDED).await?;
+        self.destination.pulls.runtime.block_on(async {
+            self.forge.update(pull, &pull.title, body).await?;
             self.forge.comment(pull, NOT_NEEDED).await
         })?;
-        let mut delivery = Delivery::new(&pull.head, State::Closed);
-        if repository.push(remote, &[RefUpdate::delete(&pull.head, tip)?], &[])? != [Pushed::Landed]
-        {
-            delivery.notes.push("its branch has moved or is protected, and was not deleted".into());
-        }
-        Ok(delivery)
+        Ok(Some(RefUpdate::delete(&pull.head, tip)?))
     }
+}
+
+fn kept_open(pull: &PullRequest) -> Delivery {
+    let note = "its updates are no longer needed, but it stays open for a person's commits";
+    Delivery { notes: vec![note.into()], ..Delivery::new(&pull.head, State::Unchanged).of(pull) }
 }
 
 fn connect(destination: &Destination) -> Result<Forge, DeliveryError> {

@@ -14,6 +14,7 @@ use super::outcome::{Delivered, Delivery, State};
 use super::parcel::{Parcel, Shipment, pull_prefix};
 use super::pulls::{PullOptions, Pulls};
 use super::refspec::Landed;
+use crate::Scanner;
 
 const MAX_ATTEMPTS: u64 = 30;
 
@@ -32,17 +33,33 @@ pub struct Destination {
     pub pulls: PullOptions,
 }
 
+impl Destination {
+    /// Returns the base's tip, and those of all the branches that were fetched with it.
+    pub(super) fn fetch(&self) -> Result<(Oid, Tips), DeliveryError> {
+        let Self { repository, remote, base, push_branches, .. } = self;
+        let prefix = pull_prefix(base);
+        let named = push_branches.iter().chain([base]).map(|name| Branches::Named(name));
+        let wanted: Vec<_> = named.chain([Branches::StartingWith(&prefix)]).collect();
+        let tips = repository.fetch(remote, &wanted)?;
+        let missing = || DeliveryError::NoBase { remote: remote.to_string(), branch: base.clone() };
+        Ok((tips.get(base).ok_or_else(missing)?.clone(), tips))
+    }
+}
+
 /// Plans from the remote's tip and delivers that plan. `plan` is called again after a lost race, and
 /// for a branch that holds a person's commits. Returns the plan that was delivered.
 pub fn push<P, E: From<DeliveryError>>(
     destination: &Destination,
+    scanner: &dyn Scanner,
     mut plan: impl FnMut(&Oid) -> Result<(P, Shipment), E>,
 ) -> Result<(P, Delivered), E> {
-    let mut run = Run { destination, done: BTreeMap::new(), tips: Tips::new(), pulls: None };
+    let mut run =
+        Run { destination, scanner, done: BTreeMap::new(), tips: Tips::new(), pulls: None };
     let (mut delivered, mut attempt) = (None, 0);
     loop {
         attempt += 1;
-        let mut base = run.fetch()?;
+        let (mut base, tips) = destination.fetch()?;
+        run.tips = tips;
         let (planned, mut shipment) = plan(&base)?;
         let mut raced = Vec::new();
         let direct = shipment
@@ -88,6 +105,7 @@ struct Prepared<'a> {
 
 struct Run<'a> {
     destination: &'a Destination,
+    scanner: &'a dyn Scanner,
     /// A branch in here is not looked at again.
     done: BTreeMap<String, Delivery>,
     tips: Tips,
@@ -95,17 +113,6 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    /// Returns the base's tip.
-    fn fetch(&mut self) -> Result<Oid, DeliveryError> {
-        let Destination { repository, remote, base, push_branches, .. } = self.destination;
-        let prefix = pull_prefix(base);
-        let named = push_branches.iter().chain([base]).map(|name| Branches::Named(name));
-        let wanted: Vec<_> = named.chain([Branches::StartingWith(&prefix)]).collect();
-        self.tips = repository.fetch(remote, &wanted)?;
-        let missing = || DeliveryError::NoBase { remote: remote.to_string(), branch: base.clone() };
-        self.tips.get(base).cloned().ok_or_else(missing)
-    }
-
     /// Fetches the branches that only the plan could name.
     fn fetch_more<'n>(&mut self, names: impl Iterator<Item = &'n String>) -> Result<(), GitError> {
         let Destination { repository, remote, base, push_branches, .. } = self.destination;
@@ -216,7 +223,7 @@ impl<'a> Run<'a> {
         if shipment.parcels.iter().any(|parcel| parcel.offer.is_some())
             || (shipment.proposes && has_branches)
         {
-            self.pulls = Some(Pulls::survey(self.destination, shipment)?);
+            self.pulls = Some(Pulls::survey(self.destination, self.scanner, shipment)?);
         }
         Ok(())
     }
@@ -333,7 +340,7 @@ impl<'a> Run<'a> {
         }
         let why = follow(self.destination, base).unwrap_or_else(|error| Some(error.to_string()));
         let help = "`git pull --rebase --autostash` brings it up to date";
-        let checkout = why.map(|why| format!("the checkout was not fast-forwarded: {why}; {help}"));
+        let checkout = why.map(|why| format!("{why}; {help}"));
         Delivered { branches: self.done.into_values().collect(), checkout }
     }
 }
@@ -345,10 +352,13 @@ fn follow(destination: &Destination, tip: &Oid) -> Result<Option<String>, GitErr
         return Ok(None);
     }
     let head = repository.head()?;
-    let Some((branch, commit)) = head.branch.as_ref().zip(head.commit.as_ref()) else {
-        return Ok(None);
+    let Some(commit) = &head.commit else { return Ok(None) };
+    let is_base = match &head.branch {
+        Some(branch) => {
+            repository.upstream(branch)?.is_some_and(|upstream| upstream.branch == *base)
+        }
+        None => repository.is_ancestor(commit, tip)?,
     };
-    let is_base = repository.upstream(branch)?.is_some_and(|upstream| upstream.branch == *base);
     if !is_base || repository.is_ancestor(tip, commit)? {
         return Ok(None);
     }

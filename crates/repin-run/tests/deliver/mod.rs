@@ -6,7 +6,7 @@ mod pulls;
 use std::sync::LazyLock;
 
 use repin_git::{CommitKind, CommitSpec, Oid, Repository};
-use repin_net::http::Http;
+use repin_policy::Snapshot;
 use repin_run::deliver::{
     self, Delivered, DeliveryError, Destination, Offer, Parcel, PullOptions, Shipment, State,
 };
@@ -29,18 +29,8 @@ fn published<'a>(sandbox: &'a Sandbox, url: &str) -> Repo<'a> {
 
 fn destination(repo: &Repo) -> Destination {
     let repository = Repository::discover(repo.path()).unwrap().unwrap();
-    let pulls = PullOptions {
-        runtime: RUNTIME.handle().clone(),
-        http: Http::default(),
-        environment: std::iter::empty::<(&str, &str)>().collect(),
-        forge: None,
-        forge_url: None,
-        token: None,
-        registries: None,
-        labels: Vec::new(),
-        reviewers: Vec::new(),
-        auto_merge: None,
-    };
+    let environment = std::iter::empty::<(&str, &str)>().collect();
+    let pulls = PullOptions { environment, ..PullOptions::new(RUNTIME.handle().clone()) };
     let remote = repository.upstream("main").unwrap().unwrap().remote;
     let (base, push_branches, scope) = ("main".into(), Vec::new(), String::new());
     Destination { repository, remote, base, push_branches, scope, kind: CommitKind::Update, pulls }
@@ -97,7 +87,7 @@ fn run_with(
         adjust(&mut shipment);
         Ok::<_, DeliveryError>(((), shipment))
     };
-    deliver::push(destination, planner).unwrap().1
+    deliver::push(destination, &Snapshot::default(), planner).unwrap().1
 }
 
 fn run(destination: &Destination, wishes: &[Wish]) -> Vec<State> {

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 use repin_plan::Options;
-use repin_run::deliver::Delivered;
+use repin_run::deliver::{Delivered, Links, markdown};
 use repin_run::{Job, Pass, Planned};
 use serde::Serialize;
 
+use super::delivery::Delivery;
 use crate::context::{Context, Format};
 use crate::error::{Error, Result};
 use crate::{Status, output};
@@ -64,11 +65,18 @@ struct Writing {
     /// Write despite `would-downgrade` and `held`
     #[arg(long)]
     force: bool,
+    #[command(flatten)]
+    delivery: Delivery,
 }
 
 impl Plan {
     pub fn run(self, context: &Context) -> Result {
-        run(context, Job::Update, &self.paths, &Writing { dry_run: true, force: self.force })
+        run(
+            context,
+            Job::Update,
+            &self.paths,
+            &Writing { dry_run: true, force: self.force, ..Writing::default() },
+        )
     }
 }
 
@@ -114,8 +122,9 @@ impl Promote {
 }
 
 fn run(context: &Context, job: Job, paths: &[PathBuf], writing: &Writing) -> Result {
-    let format = context.format(&[])?;
-    let (workspace, scanner) = (context.workspace()?, context.scanner()?);
+    let format = context.format(&[Format::Markdown])?;
+    let (mut workspace, scanner) = (context.workspace()?, context.scanner()?);
+    writing.delivery.prepare(&mut workspace);
     let options = Options {
         writes: !writing.dry_run,
         force: writing.force,
@@ -124,10 +133,7 @@ fn run(context: &Context, job: Job, paths: &[PathBuf], writing: &Writing) -> Res
     let mut pass =
         Pass { workspace: &workspace, scanner: &*scanner, options, job, facts: Default::default() };
 
-    let (planned, delivered) = (pass.plan(None)?, Delivered::default());
-    if !writing.dry_run {
-        workspace.write(&planned.plan.edits)?;
-    }
+    let (planned, delivered) = writing.delivery.run(context, &mut pass, writing.dry_run)?;
     // Taking a large fleet apart costs time, and the program is about to end.
     let Planned { survey, plan } = &*Box::leak(Box::new(planned));
 
@@ -143,7 +149,7 @@ fn run(context: &Context, job: Job, paths: &[PathBuf], writing: &Writing) -> Res
         plan,
         job: &pass.job,
         delivered: &delivered,
-        is_written: !writing.dry_run,
+        is_written: !writing.dry_run && (delivered.branches.is_empty() || delivered.has_written()),
         quiet: context.quiet,
     };
     match format {
@@ -151,7 +157,15 @@ fn run(context: &Context, job: Job, paths: &[PathBuf], writing: &Writing) -> Res
             plan,
             delivery: (!delivered.branches.is_empty()).then_some(&delivered),
         })?,
+        Format::Markdown => {
+            let page = markdown(plan, &Links::fetch(&*scanner, plan));
+            output::print(|out| out.write_all(page.as_bytes()))?;
+            let _ = output::plan::deliveries(&delivered, &mut anstream::stderr());
+        }
         _ => output::print(|out| shown.write(out))?,
+    }
+    if delivered.has_failed() {
+        return Err(Error::new("nothing could be delivered", "the output above says why"));
     }
     Ok(Status::of(plan.has_errors() || delivered.has_errors()))
 }

@@ -23,6 +23,20 @@ pub struct Shown<'a> {
     pub quiet: bool,
 }
 
+/// What became of each branch, and of the checkout.
+pub fn deliveries(delivered: &Delivered, out: &mut dyn Write) -> io::Result<()> {
+    for delivery in &delivered.branches {
+        writeln!(out, "{}", clean(delivery))?;
+        delivery.notes.iter().try_for_each(|note| writeln!(out, "  note: {}", clean(note)))?;
+        for error in &delivery.errors {
+            let lines: Vec<String> = error.lines().map(clean).collect();
+            writeln!(out, "  {BAD}error{BAD:#}: {}", lines.join("\n    "))?;
+        }
+    }
+    let unmoved = |why| writeln!(out, "The checkout was not moved: {}", clean(why));
+    delivered.checkout.iter().try_for_each(unmoved)
+}
+
 impl Shown<'_> {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         for changes in self.plan.by_image() {
@@ -33,19 +47,7 @@ impl Shown<'_> {
             .map(|tally| format!(" {tally}."))
             .unwrap_or_default();
         writeln!(out, "{}{findings}", self.summary())?;
-
-        for delivery in &self.delivered.branches {
-            writeln!(out, "{}", clean(delivery))?;
-            delivery.notes.iter().try_for_each(|note| writeln!(out, "  note: {}", clean(note)))?;
-            delivery
-                .errors
-                .iter()
-                .try_for_each(|error| writeln!(out, "  {BAD}error{BAD:#}: {}", clean(error)))?;
-        }
-        self.delivered
-            .checkout
-            .iter()
-            .try_for_each(|why| writeln!(out, "The checkout was not moved: {}", clean(why)))
+        deliveries(self.delivered, out)
     }
 
     fn summary(&self) -> String {

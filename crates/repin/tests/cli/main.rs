@@ -4,4 +4,10 @@
 mod argocd;
 mod delivery;
 mod fleets;
+mod holds;
+mod markers;
+mod ownership;
+mod promotion;
+mod proof;
+mod rules;
 mod support;

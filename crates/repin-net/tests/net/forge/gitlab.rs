@@ -54,6 +54,7 @@ fn answer(request: &Request, all: &mut Vec<Value>) -> Response {
         }
         ("GET", ["api", "v4", "users"]) => Response::json(&json!([])),
         ("GET", ["merge_requests"]) => list(request, all),
+        ("GET", ["merge_requests", iid]) => Response::json(&all[iid.parse::<usize>().unwrap() - 1]),
         ("POST", ["merge_requests"]) => {
             let is_same = |item: &Value| {
                 item["source_branch"] == body["source_branch"] && item["source_project_id"] == 1
@@ -118,7 +119,7 @@ async fn a_merge_request_goes_through_its_life() {
     );
 
     forge.comment(&pull, "Goodbye").await.unwrap();
-    forge.close(&pull, "Done").await.unwrap();
+    forge.close_orphan(&pull, "Done").await.unwrap();
     let [closed] = &forge.closed("main", &[PROPOSAL.head]).await.unwrap()[..] else { panic!() };
     assert_eq!((closed.number, closed.body.as_str(), closed.is_merged), (3, "Done", false));
 }
