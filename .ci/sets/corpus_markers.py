@@ -86,7 +86,9 @@ def updates(name: str, scratch: Path) -> None:
         tarfile.open(scratch / "layer.tar", "w").close()
         for image, tags in TAGS.items():
             for tag in tags:
-                run("crane", "append", "-f", "layer.tar", "-t", f"{host}/{image}:{tag}", cwd=scratch)
+                run(
+                    "crane", "append", "-f", "layer.tar", "-t", f"{host}/{image}:{tag}", cwd=scratch
+                )
         command = f"update --commit --mirror http://{host} -o json".split()
         first, second = (json.loads(run(REPIN, *command, cwd=root, statuses=(0, 1))) for _ in "12")
 
@@ -110,10 +112,7 @@ def each_cluster_by_its_own_policies(scratch: Path) -> None:
     assert json.loads(run(REPIN, *command, cwd=root))["changes"] == []
 
     folders = sorted(path.parent.name for path in root.glob("clusters/*/flux-system"))
-    clusters = [
-        {"path": f"clusters/{name}", "vars": {"zone": name, "clusterPath": f"./clusters/{name}"}}
-        for name in folders
-    ]
+    clusters = [{"path": f"clusters/{name}", "vars": {"zone": name}} for name in folders]
     (root / "repin.yaml").write_text(json.dumps({"clusters": clusters}))
     changes = json.loads(run(REPIN, *command, cwd=root))["changes"]
     assert len(changes) == 45

@@ -130,8 +130,12 @@ impl Wish {
         let mut parts = match (now.tag?, now.digest, &whole[now.name.len() + 1..]) {
             (old, None, _) => vec![(Part::Tag, old, tag.as_str())],
             _ if digest.is_none() => return None,
-            (old, Some(_), version) if old != tag && whole.sub(version).exact_span().is_some() => vec![(Part::Tag, version, both.as_str())],
-            (old, Some(old_digest), _) => vec![(Part::Tag, old, tag.as_str()), (Part::Digest, old_digest, digest?)],
+            (old, Some(_), version) if old != tag && whole.sub(version).exact_span().is_some() => {
+                vec![(Part::Tag, version, both.as_str())]
+            }
+            (old, Some(old_digest), _) => {
+                vec![(Part::Tag, old, tag.as_str()), (Part::Digest, old_digest, digest?)]
+            }
         };
         parts.extend(self.target.rename.as_deref().map(|name| (Part::Name, now.name, name)));
         let differing = parts.into_iter().filter(|(_, old, new)| old != new);

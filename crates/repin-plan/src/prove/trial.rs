@@ -431,6 +431,7 @@ fn telling(change: &Change) -> &str {
     match change.part {
         Part::Image if new.tag != old.tag => new.tag.unwrap_or(&change.new),
         Part::Image if new.digest != old.digest => new.digest.unwrap_or(&change.new),
+        Part::Tag if new.name != old.name => new.name,
         _ => &change.new,
     }
 }

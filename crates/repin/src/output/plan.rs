@@ -88,15 +88,15 @@ impl Shown<'_> {
 
 fn image(changes: &[&Change], out: &mut dyn Write) -> io::Result<()> {
     let Some(update) = changes.first().map(|change| &change.update) else { return Ok(()) };
-    let policies: BTreeSet<String> = changes
-        .iter()
-        .filter_map(|change| change.update.policy.as_ref())
-        .map(|named| format!("{}, {}", named.name, named.policy.order))
-        .collect();
-    let policies = if policies.is_empty() {
-        String::new()
-    } else {
-        format!("  {FAINT}({}){FAINT:#}", clean(listed(policies)))
+    let named = || changes.iter().filter_map(|change| change.update.policy.as_ref());
+    let names: BTreeSet<&String> = named().map(|named| &named.name).collect();
+    let orders: BTreeSet<String> = named().map(|named| named.policy.order.to_string()).collect();
+    let policies = match Vec::from_iter(names)[..] {
+        [] => String::new(),
+        [name] => format!("  {FAINT}({}, {}){FAINT:#}", clean(name), clean(listed(orders))),
+        ref names => {
+            format!("  {FAINT}({} policies, {}){FAINT:#}", names.len(), clean(listed(orders)))
+        }
     };
     writeln!(
         out,

@@ -5,6 +5,7 @@ mod argocd;
 mod delivery;
 mod fleets;
 mod holds;
+mod manual;
 mod markers;
 mod ownership;
 mod promotion;

@@ -1,0 +1,128 @@
+//! A person's change stands.
+
+use repin_testkit::git::{Repo, Sandbox};
+
+use crate::rules::{deployed, overlays};
+use crate::support::{Repin, marker, policy};
+
+const APP: &str = "ghcr.io/acme/app";
+const HELD: [&str; 1] = ["held a.yaml:1"];
+
+fn pin(tag: &str) -> String {
+    format!("tag: {tag} {}\n", marker("apps:app:tag"))
+}
+
+/// repin moved the pin to 1.1.0, and a person took that back.
+fn reverted(sandbox: &Sandbox) -> Repo<'_> {
+    let repo = sandbox.init("repo");
+    repo.write("policy.yaml", policy("app", APP, "1.x"))
+        .write("a.yaml", pin("1.0.0"))
+        .tags(APP, &["1.0.0", "1.1.0"])
+        .commit("Set up");
+    repo.json("update --commit").exits(0);
+    repo.git(&["revert", "--no-edit", "HEAD"]);
+    repo
+}
+
+#[test]
+fn a_revert_stands_through_other_edits_and_a_rename() {
+    let sandbox = Sandbox::new();
+    let repo = reverted(&sandbox);
+    assert_eq!(repo.json("plan").exits(0).findings(), HELD);
+    repo.write("a.yaml", format!("other: 1.0.0\n{}", pin("1.0.0"))).commit("Add a line");
+    repo.git(&["mv", "a.yaml", "b.yaml"]);
+    repo.commit("Rename");
+    assert_eq!(repo.json("plan").exits(0).findings(), ["held b.yaml:2"]);
+    assert_eq!(repo.json("plan --force").exits(0).changes().len(), 1);
+}
+
+#[test]
+fn an_edit_of_that_policy_ends_the_hold() {
+    let sandbox = Sandbox::new();
+    let repo = reverted(&sandbox);
+    repo.write("policy.yaml", policy("other", APP, "2.x") + &policy("app", APP, "1.x"))
+        .commit("Add another policy");
+    assert_eq!(repo.json("plan").exits(0).findings(), HELD);
+    repo.write("policy.yaml", policy("app", APP, ">=1.1.0"));
+    assert_eq!(repo.json("plan").exits(0).changes().len(), 1);
+    repo.commit("Ask for the fix");
+    assert_eq!(repo.json("plan").exits(0).changes().len(), 1);
+}
+
+#[test]
+fn fluxs_own_commits_are_updates() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    repo.write("policy.yaml", policy("app", APP, "1.x"))
+        .write("a.yaml", pin("1.1.0"))
+        .tags(APP, &["1.0.0", "1.1.0"])
+        .commit("Set up");
+    repo.write("a.yaml", pin("1.0.0")).commit("Update from image update automation");
+    assert_eq!(repo.json("plan").exits(0).changes().len(), 1);
+    repo.git(&["commit", "--amend", "-m", "Go back"]);
+    assert_eq!(repo.json("plan").exits(0).findings(), HELD);
+}
+
+#[test]
+fn a_tag_that_does_not_fit_stays_until_the_choice_is_known_to_be_newer() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    repo.write("policy.yaml", policy("app", APP, "1.x"))
+        .write("a.yaml", pin("1.0.0"))
+        .tags(APP, &["1.1.0"])
+        .commit("Set up");
+    repo.write("a.yaml", pin("hotfix")).commit("Try a fix");
+    assert_eq!(repo.json("plan").changes().len(), 1, "the registry does not have that tag");
+
+    let severity = || repo.json("plan").exits(0).json()["findings"][0]["severity"].clone();
+    repo.tags(APP, &["hotfix"]);
+    assert_eq!(severity(), "warning");
+    repo.tags(APP, &["hotfix@2026-02-01", "1.1.0@2026-01-01"]);
+    assert_eq!(severity(), "note");
+    assert_eq!(
+        repo.tags(APP, &["1.2.0@2026-03-01"]).json("plan").changes(),
+        ["a.yaml:1 1.2.0 unverified"]
+    );
+}
+
+#[test]
+fn a_shallow_clone_fetches_its_history_or_holds() {
+    let sandbox = Sandbox::new();
+    let origin = reverted(&sandbox);
+    origin.write("other.txt", "").commit("Go on");
+    let clone = |name: &str| {
+        let clone = sandbox
+            .create(name, &["clone", "--depth=1", &format!("file://{}", origin.path().display())]);
+        clone.tags(APP, &["1.0.0", "1.1.0"]);
+        clone
+    };
+    assert_eq!(clone("near").json("plan").exits(0).json()["findings"][0]["severity"], "note");
+    let cut_off = clone("far");
+    cut_off.git(&["remote", "remove", "origin"]);
+    let ran = cut_off.json("plan").exits(0);
+    assert_eq!(
+        (ran.changes().len(), &ran.json()["findings"][0]["severity"]),
+        (0, &"warning".into())
+    );
+}
+
+#[test]
+fn an_override_stands_whether_it_was_added_or_removed() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.write("repin.yaml", format!("images: [{{image: {APP}, in: [staging], semver: 1.x}}]"))
+        .commit("Set up");
+    repo.json("update --commit").exits(0);
+    repo.git(&["revert", "--no-edit", "HEAD"]);
+    assert_eq!(repo.json("update").exits(0).findings(), ["held base/all.yaml:11"]);
+
+    repo.write("repin.yaml", format!("images: [{{image: {APP}, semver: '>=1'}}]"))
+        .commit("Update everywhere");
+    repo.json("update --commit").exits(0);
+    repo.json(&format!("set {APP}:1.0.0 --in production --commit")).exits(0);
+    assert_eq!(repo.json("update").exits(0).findings(), ["held production/kustomization.yaml:5"]);
+    assert_eq!(
+        [&deployed(&repo, "staging")[0], &deployed(&repo, "production")[0]],
+        ["app:1.1.0", "app:1.0.0"]
+    );
+}

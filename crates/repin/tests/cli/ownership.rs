@@ -1,0 +1,140 @@
+//! Whose pin it is.
+
+use repin_testkit::git::{Repo, Sandbox};
+
+use crate::support::{Repin, marker, policy, workload};
+
+const APP: &str = "ghcr.io/acme/app";
+
+fn automation(namespace: &str, path: &str, branch: &str, more: &str) -> String {
+    format!(
+        "---\napiVersion: image.toolkit.fluxcd.io/v1\nkind: ImageUpdateAutomation\nmetadata: {{name: images, namespace: {namespace}}}\n\
+         spec:\n  sourceRef: {{kind: GitRepository, name: repo}}\n  git: {{checkout: {{ref: {{branch: {branch}}}}}}}\n  update: {{path: {path}}}\n  {more}\n"
+    )
+}
+
+fn repository(sandbox: &Sandbox) -> Repo<'_> {
+    let repo = sandbox.init("repo");
+    repo.write("policy.yaml", policy("app", APP, "1.x")).tags(APP, &["1.0.0", "1.1.0"]);
+    for file in ["a/app.yaml", "b/app.yaml"] {
+        repo.write(file, workload("app", &format!("{APP}:1.0.0 {}", marker("apps:app"))));
+    }
+    repo
+}
+
+const A_MOVES: [&str; 1] = ["a/app.yaml:11 ghcr.io/acme/app:1.1.0 unverified"];
+
+#[test]
+fn an_automation_serves_its_path_and_its_policies_until_it_is_suspended() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    let plan = |more| {
+        repo.write("auto.yaml", automation("apps", "./a", "main", more)).json("plan").exits(0)
+    };
+    assert_eq!(plan("").changes(), A_MOVES);
+    assert_eq!(plan("").findings(), ["uncovered-pin b/app.yaml:11"]);
+    assert_eq!(
+        plan("suspend: true").findings(),
+        ["uncovered-pin b/app.yaml:11", "passed-over auto.yaml:4"]
+    );
+    assert_eq!(plan("suspend: true").changes(), [""; 0]);
+    assert_eq!(
+        plan("policySelector: {matchLabels: {team: x}}").findings(),
+        ["uncovered-pin a/app.yaml:11", "uncovered-pin b/app.yaml:11"]
+    );
+}
+
+#[test]
+fn flux_system_may_use_a_policy_for_that_namespaces_own_objects() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    repo.write("auto.yaml", automation("flux-system", ".", "main", ""))
+        .write("a/kustomization.yaml", "namespace: apps\nresources: [app.yaml]\n");
+    let ran = repo.json("plan").exits(1);
+    assert_eq!(ran.changes(), ["a/app.yaml:11 ghcr.io/acme/app:1.1.0 verified"]);
+    assert_eq!(ran.findings(), ["access-denied b/app.yaml:11"]);
+
+    let both = ["access-denied a/app.yaml:11", "access-denied b/app.yaml:11"];
+    assert_eq!(repo.json("plan --no-cross-namespace-refs").exits(1).findings(), both);
+    repo.write("own.yaml", automation("apps", "./policy.yaml", "main", ""));
+    assert_eq!(repo.json("plan").exits(1).findings(), both);
+}
+
+#[test]
+fn a_branch_is_previewed_and_is_updated_only_if_nothing_deploys_it() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    repo.write("auto.yaml", automation("apps", "./a", "staging", ""));
+    assert_eq!(repo.json("update --dry-run").exits(0).changes(), A_MOVES);
+
+    repo.write(
+        "sync.yaml",
+        "apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata: {name: live, namespace: apps}\n\
+         spec: {url: 'https://git.example.test/r', ref: {branch: main}}\n---\n\
+         apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: b, namespace: apps}\n\
+         spec: {path: ./b, sourceRef: {kind: GitRepository, name: live}}\n",
+    );
+    assert_eq!(repo.json("plan").exits(0).changes(), A_MOVES);
+    let update = repo.json("update").exits(0);
+    assert_eq!(update.changes(), [""; 0]);
+    assert!(update.stdout.contains("repin promote --from-ref staging"), "{}", update.stdout);
+}
+
+#[test]
+fn the_first_api_version_and_both_template_forms_are_read() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    let template = "{{range .Updated.Images}}{{.Repository}} {{.Identifier}} {{.Policy.Name}}{{end}}; \
+                    {{range $file, $objects := .Changed.FileChanges}}{{$file}}{{range $o, $changes := $objects}} {{$o.Kind}}/{{$o.Name}}\
+                    {{range $changes}} {{.Setter}} {{.NewValue | splitList \":\" | last}}{{end}}{{end}}{{end}} by {{.AutomationObject}}";
+    repo.write(
+        "auto.yaml",
+        format!(
+            "apiVersion: image.toolkit.fluxcd.io/v1alpha1\nkind: ImageUpdateAutomation\nmetadata: {{name: old, namespace: apps}}\nspec:\n  \
+             checkout: {{gitRepositoryRef: {{name: repo}}, branch: main}}\n  update: {{path: ./a}}\n  \
+             commit: {{authorName: bot, authorEmail: bot@example.test, messageTemplate: '{template}'}}\n"
+        ),
+    );
+    repo.commit("Set up");
+    repo.json("update --commit").exits(0);
+    assert_eq!(
+        repo.git(&["log", "-1", "--format=%an: %s"]).trim(),
+        "bot: acme/app 1.1.0 app; app.yaml Deployment/app apps:app 1.1.0 by apps/old"
+    );
+}
+
+#[test]
+fn a_repository_without_policies_gets_one_finding_and_with_mends_it() {
+    let sandbox = Sandbox::new();
+    let (repo, fleet) = (repository(&sandbox), sandbox.init("fleet"));
+    fleet.write("policy.yaml", repo.read("policy.yaml")).commit("Add the policy");
+    fleet.write("policy.yaml", "");
+    repo.write("policy.yaml", "");
+
+    let alone = repo.json("check").exits(1);
+    assert_eq!(alone.findings(), ["unknown-policy a/app.yaml:11"]);
+    assert!(alone.stdout.contains("--with") && alone.json()["pins"][1]["image"].is_null());
+    assert_eq!(repo.json("plan --with ../fleet@main").exits(0).changes().len(), 2);
+}
+
+#[test]
+fn guards_are_annotations_and_a_misspelt_one_stops_its_policy() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    repo.tags(APP, &["1.1.0@2020-01-01", "1.2.0@2999-01-01"]);
+    let guarded = |key: &str| {
+        policy("app", APP, "1.x")
+            .replace("apps}\nspec:\n", &format!("apps, annotations: {{{key}: 3d}}}}\nspec:\n"))
+    };
+
+    let ran = repo.write("policy.yaml", guarded("repin/minAge")).json("plan a").exits(0);
+    assert_eq!(
+        (ran.changes(), ran.findings()),
+        (A_MOVES.map(String::from).into(), vec!["held a/app.yaml:11".to_owned()])
+    );
+    let ran = repo.write("policy.yaml", guarded("repin/min-age")).json("plan").exits(1);
+    assert_eq!(
+        (ran.changes().len(), ran.findings()),
+        (0, vec!["bad-policy policy.yaml:9".to_owned()])
+    );
+}

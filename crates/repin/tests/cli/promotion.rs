@@ -1,0 +1,193 @@
+//! `set` and `promote`.
+
+use fastrand::Rng;
+use repin_testkit::git::{Repo, Sandbox, run};
+
+use crate::rules::{deployed, overlays};
+use crate::support::{Repin, digest, marker, policy, workload};
+
+const APP: &str = "ghcr.io/acme/app";
+
+#[test]
+fn an_override_carries_the_marker_that_it_hides() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.write("policy.yaml", policy("app", APP, "1.x"))
+        .write("base/all.yaml", workload("app", &format!("{APP}:1.0.0 {}", marker("apps:app"))));
+    repo.json(&format!("set {APP}:0.9.0 --in production")).exits(0);
+    assert_eq!(
+        [deployed(&repo, "staging"), deployed(&repo, "production")],
+        [["app:1.0.0"], ["app:0.9.0"]]
+    );
+    repo.json("update").exits(0);
+    assert_eq!(
+        [deployed(&repo, "staging"), deployed(&repo, "production")],
+        [["app:1.1.0"], ["app:1.1.0"]]
+    );
+}
+
+#[test]
+fn a_promotion_carries_the_digest_and_takes_nothing_older() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let new = format!("app:1.1.0@{}", digest("1.1.0"));
+    repo.json(&format!("set ghcr.io/acme/{new} ghcr.io/acme/web:0.9.0 --in staging")).exits(0);
+
+    assert_eq!(
+        repo.json("promote --from staging --to production --dry-run").exits(0).changes().len(),
+        1
+    );
+    assert_eq!(deployed(&repo, "production"), ["app:1.0.0", "web:1.0.0"]);
+    assert_eq!(
+        repo.json("promote --from staging --to production").exits(0).findings(),
+        ["would-downgrade base/all.yaml:22"]
+    );
+    assert_eq!(deployed(&repo, "production"), [&new, "web:1.0.0"]);
+    repo.json("promote web --from staging --to production --force").exits(0);
+    assert_eq!(deployed(&repo, "production"), [&new, "web:0.9.0"]);
+
+    repo.json(&format!("set {APP}:1.0.0 --in production")).exits(0);
+    assert_eq!(
+        deployed(&repo, "production")[0],
+        format!("app:1.0.0@{}", digest("1.0.0")),
+        "it stays pinned"
+    );
+}
+
+#[test]
+fn a_request_that_is_unclear_is_refused_with_the_choices() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    for cluster in ["east", "west"] {
+        let sync = format!(
+            "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {{name: shop, namespace: flux-system}}\n\
+             spec:\n  path: ./production\n  sourceRef: {{kind: GitRepository, name: flux-system}}\n"
+        );
+        repo.write(&format!("clusters/{cluster}/shop.yaml"), sync);
+    }
+    let said = |arguments: &str| repo.repin(arguments).exits(2).stderr;
+    assert!(said(&format!("set {APP}:2 --in shop")).contains("clusters/west:flux-system/shop"));
+    assert!(said("set app:2 --in staging").contains("it runs `ghcr.io/acme/app`"));
+    assert!(said(&format!("set {APP} --in staging")).contains("is not IMAGE:TAG"));
+    assert!(said(&format!("set {APP}:2")).contains("--in"));
+
+    let ran = repo.json(&format!("set {APP}:2 --in clusters/west:shop")).exits(0);
+    assert_eq!(
+        ran.changes(),
+        ["clusters/west/shop.yaml:6 2 verified"],
+        "the folder is shared, so the Kustomization takes it"
+    );
+}
+
+#[test]
+fn from_ref_takes_what_rules_bind_too() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.write("repin.yaml", format!("images: [{{image: {APP}, semver: 1.x}}]")).commit("Set up");
+    repo.git(&["switch", "-c", "release"]);
+    repo.json(&format!("set {APP}:1.1.0 --in staging --commit")).exits(0);
+    repo.git(&["switch", "main"]);
+    repo.json("promote --from-ref release").exits(0);
+    assert_eq!(
+        [&deployed(&repo, "staging")[0], &deployed(&repo, "production")[0]],
+        ["app:1.1.0", "app:1.0.0"]
+    );
+}
+
+/// One layer of a generated fleet: it may rename, retag or patch the images below it.
+fn layer(rng: &mut Rng, below: &str, names: &mut [String; 2]) -> String {
+    let newline = if rng.u8(..5) == 0 { "\r\n" } else { "\n" };
+    let mut text = if rng.bool() {
+        format!("resources: [{below}]\n")
+    } else {
+        format!("resources:\n  - {below}\n")
+    };
+    let (mut entries, mut patches) = (Vec::new(), String::new());
+    for (index, name) in names.iter_mut().enumerate() {
+        let (tag, renamed) =
+            (rng.u8(..9), format!("mirror{}.example.test/{}", rng.u8(..9), ["app", "web"][index]));
+        match rng.u8(..7) {
+            0 => entries.push(format!("{{name: {name}, newTag: '3.{tag}'}}")),
+            1 => entries.push(format!("name: {name}\n    newTag: v{tag} # kept")),
+            2 => entries.push(format!(
+                "name: {}\n    newName: {renamed}",
+                std::mem::replace(name, renamed.clone())
+            )),
+            3 => {
+                patches += &format!(
+                    "  - target: {{name: w{index}}}\n    patch: |-\n      - {{op: replace, path: /spec/template/spec/containers/0/image, value: '{name}:p{tag}'}}\n"
+                )
+            }
+            _ => {}
+        }
+    }
+    if !entries.is_empty() {
+        text += &format!(
+            "images:\n{}",
+            entries.iter().map(|entry| format!("  - {entry}\n")).collect::<String>()
+        );
+    }
+    if !patches.is_empty() {
+        text += &format!("patches:\n{patches}");
+    }
+    text.replace('\n', newline)
+}
+
+#[test]
+fn set_moves_one_deployment_and_no_other() {
+    let build =
+        |repo: &Repo, folder: &String| run(repo.command("kustomize").args(["build", folder]));
+    for seed in 0..30 {
+        let (mut rng, sandbox) = (Rng::with_seed(seed), Sandbox::new());
+        let repo = sandbox.init("repo");
+        let mut names = [APP.to_owned(), "nginx".to_owned()];
+        let tags = [":1.0.0", if rng.bool() { "" } else { ":1.25" }];
+        repo.write(
+            "base/all.yaml",
+            (0..2)
+                .map(|index| {
+                    workload(&format!("w{index}"), &format!("{}{}", names[index], tags[index]))
+                })
+                .collect::<String>(),
+        );
+        repo.write("base/kustomization.yaml", layer(&mut rng, "all.yaml", &mut names));
+        let mut deployments = Vec::new();
+        for region in 0..rng.u8(1..3) {
+            let mut names = names.clone();
+            repo.write(
+                &format!("r{region}/kustomization.yaml"),
+                layer(&mut rng, "../base", &mut names),
+            );
+            for number in 0..rng.u8(1..3) {
+                let (folder, mut names) = (format!("r{region}-{number}"), names.clone());
+                repo.write(
+                    &format!("{folder}/kustomization.yaml"),
+                    layer(&mut rng, &format!("../r{region}"), &mut names),
+                );
+                deployments.push((folder, names));
+            }
+        }
+
+        let before: Vec<String> =
+            deployments.iter().map(|(folder, _)| build(&repo, folder)).collect();
+        let (chosen, tag) =
+            (rng.usize(..deployments.len()), ["9.9.9", "1.10", "123456", "on"][rng.usize(..4)]);
+        let image = format!("{}:{tag}", deployments[chosen].1[rng.usize(..2)]);
+        repo.repin(&format!("set {image} --in {}", deployments[chosen].0)).exits(0);
+        for (index, ((folder, _), before)) in deployments.iter().zip(before).enumerate() {
+            let after = build(&repo, folder);
+            let changed: Vec<&str> = after
+                .lines()
+                .zip(before.lines())
+                .filter(|(a, b)| a != b)
+                .map(|(line, _)| line.trim())
+                .collect();
+            let wanted = Vec::from_iter((index == chosen).then(|| format!("- image: {image}")));
+            assert_eq!(
+                (changed, after.lines().count()),
+                (wanted.iter().map(String::as_str).collect(), before.lines().count()),
+                "seed {seed}, {folder}"
+            );
+        }
+    }
+}

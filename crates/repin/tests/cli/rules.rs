@@ -1,0 +1,166 @@
+//! Pins without markers.
+
+use repin_testkit::git::{Repo, Sandbox, run};
+
+use crate::support::{Repin, digest, marker, policy, workload};
+
+const APP: &str = "ghcr.io/acme/app";
+const WEB: &str = "ghcr.io/acme/web";
+
+/// A base with both images at 1.0.0, under `staging` and `production`.
+pub fn overlays(sandbox: &Sandbox) -> Repo<'_> {
+    let repo = sandbox.init("repo");
+    repo.write(
+        "base/all.yaml",
+        workload("app", &format!("{APP}:1.0.0")) + &workload("web", &format!("{WEB}:1.0.0")),
+    );
+    repo.write("base/kustomization.yaml", "resources: [all.yaml]\n")
+        .tags(APP, &["1.0.0", "1.1.0"])
+        .tags(WEB, &["1.0.0", "1.1.0"]);
+    for folder in ["staging", "production"] {
+        repo.write(&format!("{folder}/kustomization.yaml"), "resources:\n- ../base\n");
+    }
+    repo
+}
+
+/// The images that the real kustomize deploys, without their registry.
+pub fn deployed(repo: &Repo, folder: &str) -> Vec<String> {
+    let built = run(repo.command("kustomize").args(["build", folder]));
+    built
+        .lines()
+        .filter_map(|line| Some(line.split_once("image: ")?.1.rsplit('/').next()?.to_owned()))
+        .collect()
+}
+
+#[test]
+fn a_rule_for_all_writes_the_base_and_a_rule_for_one_adds_overrides() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let everywhere =
+        repo.write("repin.yaml", "images: [{image: '*', follow: minor}]").json("plan").exits(0);
+    assert_eq!(
+        everywhere.changes(),
+        ["base/all.yaml:11 1.1.0 verified", "base/all.yaml:22 1.1.0 verified"]
+    );
+
+    repo.json("update --in staging").exits(0);
+    assert_eq!(
+        repo.read("staging/kustomization.yaml"),
+        format!(
+            "resources:\n- ../base\nimages:\n- name: {APP}\n  newTag: 1.1.0\n- name: {WEB}\n  newTag: 1.1.0\n"
+        )
+    );
+    assert_eq!(deployed(&repo, "production"), ["app:1.0.0", "web:1.0.0"]);
+}
+
+#[test]
+fn the_first_rule_wins_and_markers_keep_rules_off() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.write("repin.yaml", format!("images:\n- {{image: {WEB}, in: [production], ignore: true}}\n- {{image: 'ghcr.io/*', semver: 1.x}}\n- {{image: redis, semver: 7.x}}\n"));
+    repo.write(
+        "other/app.yaml",
+        workload("app", &format!("{APP}:1.0.0 {}", marker("apps:nowhere"))),
+    )
+    .write("other/kustomization.yaml", "resources: [app.yaml]");
+
+    let ran = repo.json("update").exits(1);
+    assert_eq!(ran.findings(), ["unknown-policy other/app.yaml:11", "unused-rule repin.yaml:4"]);
+    assert_eq!(deployed(&repo, "staging"), ["app:1.0.0", "web:1.1.0"]);
+    assert_eq!(deployed(&repo, "production"), ["app:1.0.0", "web:1.0.0"]);
+}
+
+#[test]
+fn a_digest_moves_with_its_tag_unless_the_rule_is_for_digests() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let old = digest("old");
+    repo.write(
+        "base/all.yaml",
+        workload("app", &format!("{APP}:1.1.0@{old}"))
+            + &workload("web", &format!("{WEB}:1.0.0@{old}")),
+    );
+    repo.write("repin.yaml", "images: [{image: '*', semver: 1.x}]").json("update").exits(0);
+    let new = digest("1.1.0");
+    assert_eq!(
+        deployed(&repo, "staging"),
+        [format!("app:1.1.0@{old}"), format!("web:1.1.0@{new}")]
+    );
+    repo.write("repin.yaml", "images: [{image: '*', digest: true}]").json("update").exits(0);
+    assert_eq!(deployed(&repo, "staging")[0], format!("app:1.1.0@{new}"));
+}
+
+#[test]
+fn a_group_moves_to_one_tag_or_waits() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.tags(APP, &["1.2.0"])
+        .write("repin.yaml", "images: [{image: '*', semver: 1.x, group: shop}]");
+    assert_eq!(repo.json("update").exits(0).findings(), ["held base/all.yaml:11"]);
+    assert_eq!(deployed(&repo, "staging"), ["app:1.1.0", "web:1.1.0"]);
+}
+
+#[test]
+fn a_rule_can_borrow_a_policy() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.write("policy.yaml", policy("app", APP, "1.x"))
+        .write("repin.yaml", format!("images: [{{image: {APP}, policy: 'apps:app'}}]"));
+    assert_eq!(repo.json("plan").exits(0).changes(), ["base/all.yaml:11 1.1.0 verified"]);
+}
+
+#[test]
+fn a_variable_is_written_where_it_stands() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    let sync = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {name: app, namespace: flux-system}\nspec:\n  path: ./app\n  \
+                sourceRef: {kind: GitRepository, name: flux-system}\n  postBuild: {substitute: {version: '1.9'}}\n";
+    repo.write("cluster/app.yaml", sync)
+        .write("app/app.yaml", workload("app", "nginx:v${version}-alpine"))
+        .tags("nginx", &["v1.9-alpine", "v1.10-alpine"]);
+    repo.write("repin.yaml", "images: [{image: nginx, follow: minor}]");
+    assert_eq!(repo.json("update").exits(0).changes(), ["cluster/app.yaml:7 1.10 verified"]);
+}
+
+#[test]
+fn faulty_settings_name_their_line_and_the_way_out() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let cases = [
+        ("images:\n- {image: a, semvr: 1.x}", 2, "change it to `semver`"),
+        ("images:\n- {image: a, follow: minr}", 2, "change it to `minor`"),
+        ("images:\n- {image: 'a:1', follow: minor}", 2, "leave out the tag"),
+        ("images:\n- {image: a}", 1, "does not say how"),
+        ("images:\n- {image: a, semver: 1.x, newest: true}", 1, "several ways"),
+        ("images:\n- {image: a, semver: one}", 1, "bad-policy"),
+        ("images:\n- {image: a, semver: 1.x, in: [stagin]}", 1, "staging"),
+        ("images:\n- {image: a, semver: 1.x, minAge: soon}", 1, "3d"),
+    ];
+    for (config, status, words) in cases {
+        let ran = repo.write("repin.yaml", config).repin("check").exits(status);
+        let said = ran.stdout + &ran.stderr;
+        assert!(said.contains("repin.yaml:2") && said.contains(words), "{config}: {said}");
+    }
+}
+
+#[test]
+fn init_and_plan_are_all_that_it_takes() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let more = workload("a", "acme/built:main-0123abc-1700000000")
+        + &workload("b", "acme/dated:2026.12.1")
+        + &workload("c", "acme/other:latest");
+    repo.write("more/all.yaml", more).write("more/kustomization.yaml", "resources: [all.yaml]");
+    repo.tags("acme/built", &["main-fedcba9-1800000000", "dev-fedcba9-1900000000"])
+        .tags("acme/dated", &["2027.1.0"]);
+
+    repo.repin("init").exits(0);
+    assert!(repo.read("repin.yaml").contains("#   acme/other:latest\n"));
+    repo.json("update").exits(0);
+    assert_eq!(
+        deployed(&repo, "more"),
+        ["built:main-fedcba9-1800000000", "dated:2027.1.0", "other:latest"]
+    );
+    assert_eq!(deployed(&repo, "staging"), ["app:1.1.0", "web:1.1.0"]);
+    assert!(repo.repin("init").exits(2).stderr.contains("exists already"));
+}
