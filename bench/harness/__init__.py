@@ -1,0 +1,1 @@
+"""Runs the groups, measures whole processes and reports the figures."""

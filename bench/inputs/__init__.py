@@ -1,0 +1,1 @@
+"""Repositories and registry contents to measure on."""
