@@ -38,6 +38,8 @@ pub(crate) enum Start {
     Declared(ObjectId),
     /// Nothing applies the holder, so it is the cluster's first deployment.
     Folder,
+    /// The holder has a cluster's live Applications, so whatever those apply is in it already.
+    Live,
     /// The holder is a deployment of no cluster.
     Plain,
 }

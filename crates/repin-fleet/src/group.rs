@@ -13,6 +13,7 @@ use crate::entry::{Entry, Start};
 use crate::field::is_same;
 use crate::role::Role;
 use crate::scope::{Applied, Lookup, Scope};
+use crate::survey::note_unread;
 use crate::world::World;
 use crate::{Object, Render, flux};
 
@@ -153,7 +154,12 @@ impl Pass<'_> {
             }
             let first = members.len();
             members.extend(self.wave(ready, &mut applied));
-            for parent in (first..members.len()).filter(|_| self.entry.start != Start::Plain) {
+            let is_followed = |parent: &usize| match self.entry.start {
+                Start::Plain => false,
+                Start::Live => *parent == 0,
+                _ => true,
+            };
+            for parent in (first..members.len()).filter(is_followed) {
                 for (place, child) in members[parent].render.applied().enumerate() {
                     if !Role::of(&child.node).declares() || closes_cycle(&members, parent, child) {
                         continue;
@@ -225,6 +231,9 @@ fn render(scope: &Scope<'_>, declaration: Option<&Object>) -> Render {
         Some(own) if Role::of(&own.node) == Role::FluxKustomization => flux::render(scope, own),
         Some(own) => crate::argo::render(scope, &own.node),
     };
+    if render.failure.is_some() || !render.gaps.is_empty() {
+        note_unread(scope.world.here(), &scope.world.parsed, &mut render.reads);
+    }
     flux::add_releases(scope, &mut render);
     if let Some(own) = declaration {
         render.inputs.extend(own.node.get("spec").cloned());

@@ -13,6 +13,7 @@ use rayon::prelude::*;
 use repin_kustomize::kustomization_file;
 use repin_policy::Reference;
 use repin_source::{Diagnostic, Span, Text, TreePath, Writer};
+use rustc_hash::FxHashMap;
 
 use self::application::Editing;
 use self::document::Document;
@@ -84,6 +85,10 @@ type Way = Option<Vec<Change>>;
 impl Fleet {
     /// The overrides for these wants. One that has no such way, or clashes with an earlier one, is in none.
     pub fn overrides(&self, wants: &[Want]) -> Vec<Override> {
+        let mut readers = FxHashMap::<&TreePath, usize>::default();
+        for deployment in self.deployments.iter().filter(|_| !wants.is_empty()) {
+            deployment.render.reads.files().for_each(|path| *readers.entry(path).or_default() += 1);
+        }
         let chosen = wants.par_iter().map(|want| {
             let deployment = self.deployments.get(want.deployment)?;
             let request = Request { world: &self.world, deployment, want };
@@ -92,7 +97,16 @@ impl Fleet {
                 (_, Tool::ArgoCd) => request.for_application(),
                 _ => request.for_kustomization(deployment.parent.map(|at| &self.deployments[at])),
             };
-            ways.into_iter().flatten().filter(|way| way.iter().all(Change::is_here)).nth(want.way)
+            let mut ways: Vec<_> = ways.into_iter().flatten().collect();
+            ways.retain(|way| way.iter().all(|change| change.path().is_some()));
+            // A file that others read too is not this deployment's own, even if they override it today.
+            let is_shared = |path: TreePath| {
+                deployment.render.reads.has_file(&path) && readers.get(&path) > Some(&1)
+            };
+            if want.target.place == Place::OwnLayer {
+                ways.sort_by_cached_key(|way| way.iter().filter_map(Change::path).any(is_shared));
+            }
+            ways.into_iter().nth(want.way)
         });
         write::all(chosen.collect())
     }

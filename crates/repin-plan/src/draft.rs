@@ -53,7 +53,9 @@ impl Survey {
         let (ruled, of_rules) = self.rules.bind(self);
         units.extend(ruled);
         findings.extend(of_rules);
-        if let Some(live) = &self.options.live {
+        if self.options.applications.is_some() {
+            units.retain(|unit| matches!(unit.holder, Holder::Deployed(_)));
+        } else if let Some(live) = &self.options.live {
             let is_ours = |owner: &Owner| {
                 owner
                     .automation

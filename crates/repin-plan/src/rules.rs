@@ -70,7 +70,9 @@ impl Rules {
     ) -> Result<(Self, Vec<Finding>), Diagnostic> {
         let (mut rules, mut findings, mut globs) =
             (Self::default(), Vec::new(), GlobSet::builder());
-        for rule in &config.images {
+        // Among live Applications, a rule can only keep Image Updater's settings off an image.
+        let counts = |rule: &&config::Rule| rule.ignore || options.applications.is_none();
+        for rule in config.images.iter().filter(counts) {
             let action = action(rule, catalog, options);
             findings.extend(action.as_ref().err().cloned());
             if let Some(wanted) = &rule.branch
@@ -145,10 +147,18 @@ impl Rules {
                     ));
                     Action::Ignore
                 }
-                (Ok(policy), _) => Action::Choose(Arc::new(Named {
-                    deliver: is_proposed.then_some(Deliver::Pr),
-                    ..Named::new(rule.name, policy, rule.span.clone())
-                })),
+                // In a cluster these are Image Updater's objects' to write, and no Flux automation's.
+                _ if options.live.is_some() && options.applications.is_none() => Action::Ignore,
+                (Ok(mut policy), _) => {
+                    policy.subject.access.login = options.live.as_ref().map(|live| {
+                        let own = rule.pull_secret.map(|secret| secret.to_string().into());
+                        own.unwrap_or_else(|| Arc::clone(&live.rule_login))
+                    });
+                    Action::Choose(Arc::new(Named {
+                        deliver: is_proposed.then_some(Deliver::Pr),
+                        ..Named::new(rule.name, policy, rule.span.clone())
+                    }))
+                }
                 (Err(error), _) => {
                     findings.push(Code::BadPolicy.of(error.at(rule.span.clone())));
                     Action::Ignore

@@ -33,6 +33,9 @@ pub struct Options {
     pub force: bool,
     pub no_cross_namespace_refs: bool,
     pub live: Option<Live>,
+    /// The checkout whose files are a cluster's live Applications, as for [`Fleet::of_applications`].
+    /// Then only the images that Image Updater is set up for are served.
+    pub applications: Option<usize>,
 }
 
 impl Default for Options {
@@ -46,6 +49,7 @@ impl Default for Options {
             force: false,
             no_cross_namespace_refs: false,
             live: None,
+            applications: None,
         }
     }
 }
@@ -87,15 +91,12 @@ impl Survey {
         let config = Config::load(&here.tree, &parsed)?;
         let (silence, more_files) = (Silence::new(&config)?, path_globs(&config.files)?);
         let (with, outside) = (options.with.clone(), Arc::clone(&options.outside));
-        let fleet = Fleet::render(
-            here,
-            Settings {
-                with,
-                clusters: config.cluster_settings(),
-                outside,
-                parsed: Arc::clone(&parsed),
-            },
-        );
+        let clusters = config.cluster_settings();
+        let settings = Settings { with, clusters, outside, parsed: Arc::clone(&parsed) };
+        let fleet = match options.applications {
+            Some(checkout) => Fleet::of_applications(here, settings, checkout),
+            None => Fleet::render(here, settings),
+        };
         let mut selected = vec![options.within.is_empty(); fleet.deployments.len()];
         for name in &options.within {
             fleet.select(name)?.into_iter().for_each(|index| selected[index] = true);
@@ -122,7 +123,8 @@ impl Survey {
                 (ownership.owners, ownership.findings) = (Vec::new(), vec![finding]);
             }
             let is_selected = takes_in(&options, &selected, marked.value.path(), &trace.readers)
-                && !silence.leaves_alone(marked.value.path());
+                && !silence.leaves_alone(marked.value.path())
+                && options.applications.is_none();
             let findings = if is_selected { ownership.findings } else { Vec::new() };
             (
                 Pin {
@@ -163,7 +165,8 @@ impl Survey {
             findings,
             idle_faults,
         };
-        general.retain(|finding| survey.is_in_paths(finding.span()));
+        let has_markers = survey.options.applications.is_none();
+        general.retain(|finding| has_markers && survey.is_in_paths(finding.span()));
         survey.findings.extend(general);
         Ok(survey)
     }

@@ -23,6 +23,8 @@ pub struct UpdaterRule {
     pub deployment: usize,
     /// `namespace/application:alias`, for output.
     pub name: String,
+    /// The name of the `ImageUpdater` that claims the Application, where one does.
+    pub updater: Option<String>,
     /// Where the image is named.
     pub span: Option<Span>,
     /// `None` where the name is malformed.
@@ -38,6 +40,8 @@ pub struct UpdaterRule {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Delivery {
     pub method: Method,
+    /// The repository to write to, where it is not the source's own.
+    pub repository: Option<String>,
     /// The branch to start from, where it is not the one that the Application follows.
     pub base: Option<String>,
     /// A Go template for the branch to push to.
@@ -56,11 +60,18 @@ pub enum Method {
 }
 
 /// A Secret in the Application's namespace.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SecretRef {
     pub name: String,
     /// `None` stands for `.dockerconfigjson`.
     pub field: Option<String>,
+}
+
+/// `NAME#FIELD`
+impl std::fmt::Display for SecretRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}#{}", self.name, self.field.as_deref().unwrap_or_default())
+    }
 }
 
 /// One entry of an `ImageUpdater`'s `applicationRefs` that matches an Application.
@@ -205,8 +216,11 @@ fn claimed(reading: &Reading, application: &Node, claim: &Claim) -> Vec<UpdaterR
             .map(|image| reading.rule(&patched(&shared, image)))
             .collect()
     };
-    if let Some(fault) = &claim.fault {
-        rules.iter_mut().for_each(|rule| rule.policy = Err(fault.clone()));
+    for rule in &mut rules {
+        rule.updater = Some(word(claim.updater, &["metadata", "name"]).to_owned());
+        if let Some(fault) = &claim.fault {
+            rule.policy = Err(fault.clone());
+        }
     }
     rules
 }

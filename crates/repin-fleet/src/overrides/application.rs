@@ -200,6 +200,8 @@ impl Editing<'_> {
         });
         match self.request.want.target.place {
             Place::OverrideFile if started.is_some() => vec![started],
+            // A template serves other Applications too, now or later.
+            _ if self.written().is_none() => vec![started, lower],
             _ => vec![lower, started],
         }
     }
@@ -224,7 +226,7 @@ fn in_block(node: &Node) -> Option<Document> {
 
 /// Every field is written, since Argo CD would take a missing one from the list below.
 fn parameter(name: &str, value: Draft, is_string: bool) -> (String, Draft) {
-    let force = Draft::Raw(if is_string { "true" } else { "false" });
+    let force = Draft::Flag(is_string);
     (
         name.to_owned(),
         Draft::map([("name", Draft::text(name)), ("value", value), ("forceString", force)]),

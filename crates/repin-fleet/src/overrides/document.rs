@@ -144,7 +144,7 @@ pub fn remove(key: &Scalar, old: &Node) -> Option<Change> {
         return replace(old, Value::default());
     }
     let start = file.line_range(key.line() - 1)?.end;
-    Some(Change { site: Site::Removal(file.span(start..line.end)), draft: Draft::Raw("") })
+    Some(Change { site: Site::Removal(file.span(start..line.end)), draft: Draft::text("") })
 }
 
 /// A value to write again elsewhere, with the marker that follows it.

@@ -30,7 +30,8 @@ pub enum Site {
 #[derive(Clone, Debug)]
 pub enum Draft {
     Value(Value),
-    Raw(&'static str),
+    /// On, if any who write it want it on.
+    Flag(bool),
     Map(Vec<(String, Draft)>),
     /// Each item has a name that is not written. Items of one name are one item.
     List(Vec<(String, Draft)>),
@@ -101,6 +102,7 @@ impl Draft {
                 }
             }
             (Self::Literal(old), Self::Literal(new)) => old.merge(*new),
+            (Self::Flag(old), Self::Flag(new)) => *old |= new,
             _ => {}
         }
     }
@@ -109,7 +111,7 @@ impl Draft {
     pub fn each_value(&mut self, visit: &mut impl FnMut(&mut Value)) {
         match self {
             Self::Value(value) => visit(value),
-            Self::Raw(_) => {}
+            Self::Flag(_) => {}
             Self::Map(inner) | Self::List(inner) => {
                 inner.iter_mut().for_each(|(_, draft)| draft.each_value(visit))
             }
@@ -122,7 +124,7 @@ impl Draft {
             Self::Value(Value { text, comment, .. }) => {
                 Fresh::Value { text: text.clone(), comment: comment.clone() }
             }
-            Self::Raw(text) => Fresh::Raw((*text).to_owned()),
+            Self::Flag(is_on) => Fresh::Raw(is_on.to_string()),
             Self::Map(entries) => {
                 Fresh::map(entries.iter().map(|(key, value)| (key, value.fresh())))
             }
@@ -148,8 +150,8 @@ impl Site {
 }
 
 impl Change {
-    /// Whether it is in a file of this repository.
-    pub fn is_here(&self) -> bool {
-        self.site.identity().is_some()
+    /// Its file, where that is in this repository.
+    pub fn path(&self) -> Option<TreePath> {
+        self.site.identity().map(|(path, ..)| path)
     }
 }

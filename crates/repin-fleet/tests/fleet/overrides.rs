@@ -162,6 +162,15 @@ fn flux_has_a_file_a_spec_and_a_parent_to_write_in() {
 }
 
 #[test]
+fn a_file_that_another_deployment_reads_comes_last() {
+    let other = application("other", "app", "kustomize: {images: ['web:9']}");
+    let repo = overlay("resources: [../base]\n")
+        .file("argocd/app.yaml", other + &application("shop", "app", ""));
+    let fleet = Ask::default().set(&repo.render(), "shop", &["web:2"]);
+    assert_eq!(fleet.tree().edits()[0].new.path().as_str(), "argocd/app.yaml");
+}
+
+#[test]
 fn a_helm_release_gets_a_patch_or_the_tag_that_it_lacks() {
     let values = "spec:\n  values:\n    image:\n      repository: one\n      tag: '1'\n    side:\n      image:\n        repository: two";
     let repo = overlay("resources: [../base]\n")

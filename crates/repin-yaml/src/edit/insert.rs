@@ -104,6 +104,8 @@ impl Writer {
             file.text()
                 .lines()
                 .filter(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'))
+                // Many inserts into one long file must not each read all of it.
+                .take(200)
         };
         let indent_of = |is_list: bool| {
             lines().zip(lines().skip(1)).find_map(|(key, next)| {

@@ -128,6 +128,7 @@ impl Reading<'_> {
             delivery: Delivery::default(),
             pull_secret: None,
             cosign_key: None,
+            updater: None,
             span: span.clone(),
         };
         rule.policy = self
@@ -240,6 +241,7 @@ impl Reading<'_> {
         })?;
         Ok(Delivery {
             method: Method::Git { secret },
+            repository: given(&git_config.repository).map(|url| url.to_string()),
             base: crate::argo::named_revision(base).map(str::to_owned),
             push_template,
             pull_request: git_config.pull_request.as_ref().map(|request| request.labels.clone()),
