@@ -1,10 +1,12 @@
 //! Imitates on the tree what Kustomize loses each time it passes a node through JSON.
 
 use repin_source::Text;
-use repin_yaml::{Json, Kind, Node, Scalar, Style, Value, check_json, go_float, written_style};
+use repin_yaml::{
+    Json, Kind, Node, Scalar, Style, Value, check_json, go_float, resolve_1_1, written_style,
+};
 
 use crate::Result;
-use crate::cursor::map_scalars;
+use crate::cursor::{Cursor, map_scalars};
 
 /// `scalar` spelt as `value`, or `None` if it is so already.
 fn respelt(scalar: &Scalar, value: &str) -> Option<Scalar> {
@@ -27,7 +29,8 @@ fn convert(
 /// As read from JSON text, like an item of a List or a plugin's configuration: each string is quoted.
 pub(crate) fn quoted(node: &Node) -> Result<Node> {
     check_json(node)?;
-    convert(node, |scalar, _| {
+    let node = node.as_map().map_or_else(|| node.clone(), |map| map.clone().with_flow(true).into());
+    convert(&node, |scalar, _| {
         Ok(match Json::of(&Scalar { style: Style::Plain, ..scalar.clone() }, false)? {
             Json::Str(text) => string(scalar, &text, Style::DoubleQuoted),
             other => respelt(scalar, &other.spelling()),
@@ -37,14 +40,26 @@ pub(crate) fn quoted(node: &Node) -> Result<Node> {
 
 /// As a JSON patch leaves an object: quotes are chosen afresh, and each number has been a float.
 pub(crate) fn reread(node: &Node) -> Result<Node> {
-    convert(node, |scalar, flow| {
+    let mut node = convert(node, |scalar, flow| {
         Ok(match Json::of(scalar, flow)? {
             Json::Str(text) => string(scalar, &text, written_style(&text)),
             Json::Int(value) => respelt(scalar, &go_float(value as f64)),
             Json::Float(value) => respelt(scalar, &go_float(value)),
             other => respelt(scalar, &other.spelling()),
         })
-    })
+    })?;
+    drop_brackets(&mut Cursor::new(&mut node));
+    Ok(node)
+}
+
+fn drop_brackets(at: &mut Cursor) {
+    let count = at.node().items().len() + at.node().entries().len();
+    match at.node() {
+        Node::Seq(seq) if seq.is_flow() && count > 0 => at.set(seq.clone().with_flow(false)),
+        Node::Map(map) if map.is_flow() && count > 0 => at.set(map.clone().with_flow(false)),
+        _ => {}
+    }
+    (0..count).for_each(|index| at.within(index, drop_brackets));
 }
 
 /// As YAML 1.1 reads it on the way to JSON: `yes` is true, a date is text, and the last of two keys wins.
@@ -67,6 +82,21 @@ pub(crate) fn from_1_1(node: &Node) -> Node {
     }
 }
 
+/// Whether YAML 1.1 would read the text as something else, so that Kustomize quotes it when it sets a field.
+pub(crate) fn needs_quotes(text: &str) -> bool {
+    !text.is_empty() && resolve_1_1(text).kind() != Kind::Str
+}
+
+/// A string as Kustomize makes one for a field. Its style matters to whatever overwrites it.
+pub(crate) fn new_string(text: Text) -> Node {
+    let style = match text.contains('\n') {
+        true => Style::Literal,
+        false if needs_quotes(&text) => Style::DoubleQuoted,
+        false => Style::Plain,
+    };
+    Scalar { style, ..Scalar::string(text) }.into()
+}
+
 /// The entries in order of key, with only the last one of a repeated key.
 pub(crate) fn last_of_each(
     entries: impl DoubleEndedIterator<Item = (Scalar, Node)>,
@@ -83,5 +113,5 @@ pub(crate) fn strings(map: &Node) -> Vec<(Scalar, Node)> {
         |node: &Node| node.as_scalar().map(|scalar| scalar.text.clone()).unwrap_or_default();
     let pairs = map.items().chunks_exact(2).map(|pair| (spelling(&pair[0]), &pair[1]));
     let entries = map.entries().iter().map(|(key, value)| (key.text.clone(), value)).chain(pairs);
-    last_of_each(entries.map(|(key, value)| (Scalar::plain(key), Node::string(spelling(value)))))
+    last_of_each(entries.map(|(key, value)| (Scalar::plain(key), new_string(spelling(value)))))
 }

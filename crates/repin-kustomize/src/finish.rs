@@ -68,6 +68,9 @@ fn tidy(resource: &mut Resource, provenance: Provenance) -> Result<()> {
             annotations.retain(|(key, _)| !is_dropped(key.as_str()))
         });
     }
+    if resource.node.get("metadata").is_none() {
+        resource.metadata_mut();
+    }
     check_json(&resource.node)
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use repin_source::{Diagnostic, File, Span, Text, TextBuilder, Writer};
-use repin_yaml::{Map, Node, Scalar, Str, decode};
+use repin_yaml::{Map, Node, Scalar, Str, Style, decode};
 use serde::Deserialize;
 
 use crate::kustomization::{Kustomization, Pairs};
@@ -273,7 +273,9 @@ fn object(
         return Err(Diagnostic::new("this generator has no `name`")
             .with_help("add the name of the object to make"));
     }
-    let string = |text: &Text| Node::string(text.clone());
+    let string = |text: &Text| convert::new_string(text.clone());
+    let quoted =
+        |text: &Text| Scalar { style: Style::SingleQuoted, ..Scalar::string(text.clone()) }.into();
     let (mut metadata, mut object) = (Map::default(), Map::default());
     metadata.set("name", string(&generator.name));
     if !generator.namespace.is_empty() {
@@ -288,7 +290,7 @@ fn object(
             common
                 .iter()
                 .chain(own)
-                .map(|(key, value)| (Scalar::plain(key.0.clone()), string(value))),
+                .map(|(key, value)| (Scalar::plain(key.0.clone()), quoted(value))),
         );
         if !pairs.is_empty() {
             metadata.set(field, Map::from(pairs));
@@ -302,7 +304,7 @@ fn object(
     for (key, value) in values {
         let text = if is_secret || value.1.is_some() { value.base64() } else { value.0.clone() };
         let field = if is_secret || value.1.is_none() { &mut data } else { &mut binary };
-        field.push((Scalar::plain(key), Node::string(text)));
+        field.push((Scalar::plain(key), convert::new_string(text)));
     }
     if is_secret || !data.is_empty() {
         object.set("data", data);
@@ -325,8 +327,8 @@ fn take_over(old: &mut Resource, mut new: Resource, behavior: Behavior, stamp: &
     let over = |old: Option<&Node>, new: Option<&Node>, keeps_old: bool| {
         let old = old.map(convert::strings).unwrap_or_default();
         let keys = Keys::new(&old);
+        let new = new.map(convert::strings).unwrap_or_default();
         let written = new
-            .map_or(&[][..], Node::entries)
             .iter()
             .map(|(key, value)| (key.clone(), stamp.node(value, keys.value(key.as_str()))));
         let mut kept: Vec<_> = old.iter().filter(|_| keeps_old).cloned().collect();

@@ -8,13 +8,14 @@ mod keyed;
 use std::borrow::Cow;
 
 use repin_source::{Diagnostic, Span, Writer};
-use repin_yaml::{Map, Node, Scalar, Seq};
+use repin_yaml::{Kind, Map, Node, Scalar, Seq, Style};
 use rustc_hash::FxHashSet;
 
 use crate::Result;
+use crate::convert::{needs_quotes, new_string};
 use crate::cursor::{is_empty, scalar};
 use crate::schema::{Schema, Schemas};
-use crate::stamp::{Keys, Stamp};
+use crate::stamp::{Keys, Stamp, is_untyped};
 
 const DIRECTIVE: &str = "$patch";
 
@@ -83,7 +84,9 @@ fn take_directive(patch: &Node) -> Result<(Directive, Cow<'_, Node>)> {
 
 impl Merger<'_> {
     pub(crate) fn apply(&self, object: &Node, patch: &Node) -> Result<Node> {
-        Ok(self.merged(Some(object), Some(patch), None)?.unwrap_or_else(Node::null))
+        let merged = self.merged(Some(object), Some(patch), None)?.unwrap_or_else(Node::null);
+        // Kustomize changes an object in place, and so loses one that is to stand in its place.
+        Ok(if directive(patch)? == Some(Directive::Replace) { object.clone() } else { merged })
     }
 
     fn merged(
@@ -107,7 +110,9 @@ impl Merger<'_> {
     ) -> Result<Outcome> {
         let adopted = |patch: &Node, schema, is_strict| {
             let new = self.adopt(patch, schema, is_strict)?;
-            Ok(new.map_or(Outcome::Remove, |new| Outcome::Set(self.stamp.node(&new, old))))
+            Ok(new.map_or(Outcome::Remove, |new| {
+                Outcome::Set(in_place_of(self.stamp.node(&new, old), old))
+            }))
         };
         match (old.filter(|old| !old.is_null()), patch) {
             (None, None)
@@ -115,7 +120,10 @@ impl Merger<'_> {
             {
                 Ok(Outcome::Remove)
             }
-            (None | Some(Node::Scalar(_)), None) => Ok(Outcome::Keep),
+            (None, None) => Ok(Outcome::Keep),
+            (Some(Node::Scalar(old)), None) => {
+                Ok(requoted(old).map_or(Outcome::Keep, Outcome::Set))
+            }
             (_, Some(patch)) if patch.is_null() => Ok(Outcome::Remove),
             (None, Some(patch)) => adopted(patch, schema, false),
             (Some(old @ Node::Scalar(_)), Some(Node::Scalar(new))) => {
@@ -137,8 +145,9 @@ impl Merger<'_> {
             }
             (Some(Node::Seq(seq)), None | Some(Node::Seq(_))) => {
                 let Some(keys) = schema.as_ref().and_then(Schema::merge_keys) else {
-                    return Ok(patch
-                        .map_or(Outcome::Keep, |patch| Outcome::Set(self.stamp.node(patch, old))));
+                    return Ok(patch.map_or(Outcome::Keep, |patch| {
+                        Outcome::Set(in_place_of(self.stamp.node(patch, old), old))
+                    }));
                 };
                 match patch.map(take_directive).transpose()? {
                     Some((Directive::Delete, _)) => Ok(Outcome::Remove),
@@ -202,7 +211,9 @@ impl Merger<'_> {
                 changed.get_or_insert_with(|| old.to_vec()).push((new_key(key), new));
             }
         }
-        Ok(changed.map_or(Outcome::Keep, |entries| Outcome::Set(old.with_items(entries).into())))
+        Ok(changed.map_or(Outcome::Keep, |entries| {
+            Outcome::Set(old.with_items(entries).with_flow(old.is_flow() && !old.is_empty()).into())
+        }))
     }
 
     fn list(
@@ -216,7 +227,9 @@ impl Merger<'_> {
         let items = if keys.is_empty() {
             union(&patch.iter().map(|item| self.stamp.node(item, None)).collect::<Vec<_>>(), old)?
         } else {
-            keyed::merge(old, patch, keys, &|old, patch| self.merged(old, patch, schema.clone()))?
+            keyed::merge(old, Some(patch), keys, &|old, patch| {
+                self.merged(old, patch, schema.clone())
+            })?
         };
         let is_same =
             |(a, b): (&Node, &Node)| a.as_map().zip(b.as_map()).is_some_and(|(a, b)| a.is_same(b));
@@ -229,7 +242,9 @@ impl Merger<'_> {
     fn adopt(&self, patch: &Node, schema: Option<Schema>, is_strict: bool) -> Result<Option<Node>> {
         let keys = schema.as_ref().and_then(Schema::merge_keys);
         let (found, patch) = match patch {
-            Node::Scalar(_) => return Ok((!patch.is_null()).then(|| patch.clone())),
+            Node::Scalar(new) => {
+                return Ok(requoted(new).or_else(|| (!patch.is_null()).then(|| patch.clone())));
+            }
             Node::Seq(_) if keys.is_none() => return Ok(Some(patch.clone())),
             Node::Seq(_) if !is_strict => (Directive::Merge, Cow::Borrowed(patch)),
             _ if !is_strict && directive(patch).is_err() => {
@@ -248,7 +263,7 @@ impl Merger<'_> {
                     Some(item) => self.adopt(item, schema.clone(), true),
                     None => Ok(None),
                 };
-                Some(seq.with_items(keyed::merge(seq, &[], &keys, &item)?).into())
+                Some(seq.with_items(keyed::merge(seq, None, &keys, &item)?).into())
             }
             (node, _) => {
                 let schema = schema.clone().or_else(|| self.schemas?.of(node));
@@ -264,13 +279,24 @@ impl Merger<'_> {
     }
 }
 
+/// Kustomize sets every field again as it passes, and so quotes text that could be taken for something else.
+fn requoted(scalar: &Scalar) -> Option<Node> {
+    let is_text = scalar.style == Style::Plain && (scalar.kind == Kind::Str || is_untyped(scalar));
+    (is_text && needs_quotes(&scalar.text)).then(|| new_string(scalar.text.clone()))
+}
+
+/// A map or list that takes the place of another inherits its brackets, unless that one is empty.
+fn in_place_of(new: Node, old: Option<&Node>) -> Node {
+    match (new, old.filter(|old| !is_empty(old))) {
+        (Node::Seq(new), Some(Node::Seq(old))) => new.with_flow(old.is_flow()).into(),
+        (Node::Map(new), Some(Node::Map(old))) => new.with_flow(old.is_flow()).into(),
+        (new, _) => new,
+    }
+}
+
 /// A key that a patch adds keeps its quotes, and loses its tag.
 fn new_key(key: &Scalar) -> Scalar {
-    if key.style == repin_yaml::Style::Plain {
-        Scalar::plain(key.text.clone())
-    } else {
-        key.clone()
-    }
+    if key.style == Style::Plain { Scalar::plain(key.text.clone()) } else { key.clone() }
 }
 
 /// Merges sets of scalars: the patch's come first.

@@ -164,18 +164,18 @@ impl Run<'_> {
 
     pub(crate) fn run_validators(&mut self, entries: &[Str], objects: &mut Objects) -> Result<()> {
         for (config, _) in self.configs(entries)? {
-            let before: Vec<_> = objects.iter().map(|resource| resource.node.clone()).collect();
+            let before: Vec<_> = objects.iter().cloned().collect();
             self.run_transformer(&config, objects).map_err(|error| error.at(config.span()))?;
-            let after = objects.iter().cloned().map(|mut resource| {
-                if resource
-                    .metadata("labels")
-                    .is_some_and(|labels| labels.get(VALIDATED_BY).is_some())
-                {
-                    resource.restring("labels", |labels| drop(labels.take(VALIDATED_BY)));
-                }
-                resource.node
-            });
-            if !after.eq(before) {
+            let only_labels = matches!(
+                config.str_at(&["kind"]),
+                Some("LabelTransformer" | "AnnotationsTransformer")
+            );
+            let is_untouched = objects.iter().count() == before.len()
+                && before
+                    .iter()
+                    .zip(objects.iter())
+                    .all(|(before, after)| is_only_validated(before, after, only_labels));
+            if !is_untouched {
                 return Err(Diagnostic::new("a validator may not change objects")
                     .at(config.span())
                     .with_help("list it under `transformers`"));
@@ -225,6 +225,23 @@ impl Run<'_> {
             kind => Err(unknown(kind, "transformer")),
         }
     }
+}
+
+/// A patch counts as a change even where it writes what is there already.
+fn is_only_validated(before: &Resource, after: &Resource, only_labels: bool) -> bool {
+    if !only_labels {
+        return before.previous_ids().count() == after.previous_ids().count()
+            && before
+                .node
+                .as_map()
+                .zip(after.node.as_map())
+                .is_some_and(|(before, after)| before.is_same(after));
+    }
+    let mut after = after.clone();
+    if after.metadata("labels").is_some_and(|labels| labels.get(VALIDATED_BY).is_some()) {
+        after.restring("labels", |labels| drop(labels.take(VALIDATED_BY)));
+    }
+    after.node == before.node
 }
 
 fn unknown(kind: &str, role: &str) -> Diagnostic {

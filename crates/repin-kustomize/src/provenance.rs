@@ -142,6 +142,8 @@ impl Run<'_> {
                 all.push_str(resource.annotation(TRANSFORMATIONS).map_or("", Text::as_str))
                     .push_str(&entry.repeat(times));
                 set(resource, TRANSFORMATIONS, all.finish());
+            } else if !resource.twins.is_empty() {
+                resource.restring("annotations", |_| {});
             }
             Ok(())
         })

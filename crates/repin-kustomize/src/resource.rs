@@ -43,7 +43,7 @@ pub(crate) struct Notes {
     pub(crate) is_from_helm: bool,
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone)]
 struct Previous {
     kind: Option<Text>,
     name: Option<Text>,
@@ -212,9 +212,7 @@ impl Resource {
             namespace: self.metadata("namespace").and_then(Node::as_text).cloned(),
             is_cluster_scoped: self.is_cluster_scoped,
         };
-        if self.notes().is_none_or(|notes| notes.previous.last() != Some(&now)) {
-            self.notes_mut().previous.push(now);
-        }
+        self.notes_mut().previous.push(now);
     }
 
     /// Catches up after a write that could have changed anything.
@@ -229,8 +227,7 @@ impl Resource {
     /// Spreads a write to one twin to the others.
     pub(crate) fn settle_twins(&mut self) {
         for twin in &mut self.twins {
-            let is_twin =
-                |text: &Text| text.step().zip(twin.step()).is_some_and(|(a, b)| std::ptr::eq(a, b));
+            let is_twin = |text: &Text| is_same(text, twin);
             let overwrites = |text: &Text| {
                 text.step().and_then(|step| step.replaced.as_ref()).is_some_and(is_twin)
             };
@@ -249,6 +246,19 @@ impl Resource {
     pub(crate) fn restring(&mut self, field: &str, change: impl FnOnce(&mut Map)) {
         let old = self.metadata(field);
         let mut new = Map::from(old.map(convert::strings).unwrap_or_default());
+        // The strings are new nodes, and so no longer twins.
+        for (_, value) in new.iter_mut() {
+            if let Node::Scalar(Scalar { text, .. }) = value
+                && let Some(step) =
+                    text.step().filter(|_| self.twins.iter().any(|twin| is_same(twin, text)))
+            {
+                *text = text.slice(0..text.len()).written(
+                    step.writer,
+                    step.at.clone(),
+                    step.replaced.as_ref(),
+                );
+            }
+        }
         change(&mut new);
         if (old.is_some() || !new.is_empty())
             && let Some(metadata) = self.metadata_mut()
@@ -265,6 +275,11 @@ impl Resource {
     pub(crate) fn is_gone(&self) -> bool {
         is_empty(&self.node)
     }
+}
+
+/// Whether both come from one write.
+fn is_same(a: &Text, b: &Text) -> bool {
+    a.step().zip(b.step()).is_some_and(|(a, b)| std::ptr::eq(a, b))
 }
 
 /// The last scalar that passes the test, in the order of keys in which a patch writes.

@@ -74,6 +74,10 @@ fn key(of: Type) -> [String; 3] {
 }
 
 impl Schemas {
+    fn has_builtin(&self) -> bool {
+        self.custom.is_none() || self.used_builtin
+    }
+
     pub(crate) fn is_cluster_scoped(&self, of: Type) -> bool {
         builtin::is_cluster_scoped(of)
             || self.custom.as_ref().is_some_and(|custom| {
@@ -93,7 +97,7 @@ impl Schemas {
         node.get("kind")?;
         let of = Type::of(node);
         let custom = self.custom.as_ref().and_then(|custom| custom.types.get(&key(of)));
-        let builtin = builtin::fields(of).filter(|_| self.custom.is_none() || self.used_builtin);
+        let builtin = builtin::fields(of).filter(|_| self.has_builtin());
         custom.cloned().map(Schema::OpenApi).or(builtin.map(Schema::Builtin))
     }
 
@@ -123,7 +127,15 @@ impl Schemas {
             let Some(name) = node.str_at(&["$ref"]) else {
                 return Some(Schema::OpenApi(node.clone()));
             };
-            node = self.custom.as_ref()?.definitions.get(name.strip_prefix("#/definitions/")?)?;
+            let name = name.strip_prefix("#/definitions/")?;
+            match self.custom.as_ref().and_then(|custom| custom.definitions.get(name)) {
+                Some(definition) => node = definition,
+                None => {
+                    return builtin::definition(name)
+                        .filter(|_| self.has_builtin())
+                        .map(Schema::Builtin);
+                }
+            }
         }
         None
     }

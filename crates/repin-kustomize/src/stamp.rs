@@ -1,7 +1,7 @@
 //! Overwrites values so that each remembers who wrote it and what it replaced.
 
-use repin_source::{Diagnostic, Span, Text, Writer};
-use repin_yaml::{Kind, Map, Node, Scalar, Style};
+use repin_source::{Diagnostic, Span, Text, TextBuilder, Writer};
+use repin_yaml::{Kind, Map, Node, Scalar, Style, resolve};
 use rustc_hash::FxHashMap;
 
 use crate::Result;
@@ -30,7 +30,8 @@ impl Stamp {
     pub(crate) fn scalar(&self, new: &Scalar, old: &Node) -> Scalar {
         let style = old.as_scalar().map_or(new.style, |old| old.style);
         let kind = if style == Style::Plain || new.tagged { new.kind } else { Kind::Str };
-        let tagged = new.tagged || (kind == Kind::Str && style != new.style);
+        let tagged = new.tagged
+            || (new.kind == Kind::Str && (style, new.style) != (Style::Plain, Style::Plain));
         Scalar { text: self.text(&new.text, Some(old)), kind, style, tagged }
     }
 
@@ -38,7 +39,8 @@ impl Stamp {
     pub(crate) fn node(&self, new: &Node, old: Option<&Node>) -> Node {
         match new {
             Node::Scalar(scalar) => {
-                Scalar { text: self.text(&scalar.text, old), ..scalar.clone() }.into()
+                let tagged = scalar.tagged || scalar.style != Style::Plain;
+                Scalar { text: self.text(&scalar.text, old), tagged, ..scalar.clone() }.into()
             }
             Node::Map(map) => {
                 let old = Keys::new(old.map_or(&[], Node::entries));
@@ -62,6 +64,35 @@ impl Stamp {
             }
         }
     }
+}
+
+/// Joins texts. An empty one leaves no origin behind, so that it is not taken for a part of the result.
+pub(crate) fn join<'a>(parts: impl IntoIterator<Item = &'a Text>) -> Text {
+    let mut all = TextBuilder::new();
+    for part in parts.into_iter().filter(|part| !part.is_empty()) {
+        all.push(part);
+    }
+    all.finish()
+}
+
+/// Whether Kustomize holds no type for the scalar, so that it goes by its looks: a replacement made it,
+/// or a transformer wrote an image or a name there.
+pub(crate) fn is_untyped(scalar: &Scalar) -> bool {
+    let leaves_no_type =
+        |writer| matches!(writer, Writer::Replacement | Writer::Images | Writer::Transformer);
+    let mut steps = scalar.text.history().map_while(Text::step);
+    scalar.style == Style::Plain
+        && !scalar.tagged
+        && steps
+            .find(|step| step.writer != Writer::Replacement || step.replaced.is_none())
+            .is_some_and(|step| leaves_no_type(step.writer))
+}
+
+/// The type that Kustomize holds for the scalar. A number that has inherited quotes is still a number to it.
+pub(crate) fn held_kind(scalar: &Scalar) -> Kind {
+    let has_inherited =
+        scalar.style != Style::Plain && !scalar.tagged && scalar.text.step().is_some();
+    if has_inherited { resolve(&scalar.text).kind() } else { scalar.kind }
 }
 
 /// `new` as `writer` put it in the place of `old`. List items are paired by `name`, or else by position.

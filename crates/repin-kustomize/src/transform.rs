@@ -41,11 +41,16 @@ impl Run<'_> {
             !merges.is_empty(),
             self.patch_merge(objects, merges, &Str::default())
         );
-        stage!(
-            "PatchTransformer",
-            file.patches.len(),
-            file.patches.iter().try_for_each(|entry| self.patch(objects, entry, mode))
-        );
+        // A patch can wipe out the record of those before it.
+        for some in
+            file.patches.chunks(if self.provenance.transformations { 1 } else { usize::MAX })
+        {
+            stage!(
+                "PatchTransformer",
+                some.len(),
+                some.iter().try_for_each(|entry| self.patch(objects, entry, mode))
+            );
+        }
         stage!(
             "NamespaceTransformer",
             !file.namespace.is_empty(),

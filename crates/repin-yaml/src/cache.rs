@@ -4,7 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use repin_source::{Diagnostic, File, Memo, Text};
 
+use crate::parse::parse_in_parts;
 use crate::{Parsed, parse};
+
+/// A large file is cut between documents into parts of about this many bytes.
+const PART: usize = 32 << 10;
 
 /// Parsed files, by the identity of their content. A tree and its edited copies share each file that
 /// was not edited, so one cache serves them all.
@@ -20,6 +24,14 @@ impl ParseCache {
             Arc::new(Slot(Arc::clone(file), OnceLock::new()))
         });
         let Slot(file, parsed) = &*slot;
+        // Outside the lock: a thread that waits for its parts takes other work, which may want this file.
+        if parsed.get().is_none()
+            && file.is_text()
+            && file.text().len() > 2 * PART
+            && let Some(whole) = parse_in_parts(&Text::of(file), PART)
+        {
+            return Arc::clone(parsed.get_or_init(|| Arc::new(whole)));
+        }
         Arc::clone(parsed.get_or_init(|| Arc::new(parse_file(file))))
     }
 }

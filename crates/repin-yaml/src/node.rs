@@ -137,6 +137,16 @@ impl<T> Collection<T> {
     }
 }
 
+impl<T: Clone> Collection<T> {
+    /// The same, as if it were written in brackets or not.
+    pub fn with_flow(mut self, flow: bool) -> Self {
+        if flow != self.is_flow() {
+            Arc::make_mut(&mut self.0).flow = flow;
+        }
+        self
+    }
+}
+
 impl<T> Clone for Collection<T> {
     fn clone(&self) -> Self {
         Self(Arc::clone(&self.0))

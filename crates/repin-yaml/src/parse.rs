@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
 use repin_source::{Diagnostic, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -34,11 +35,32 @@ impl Parsed {
 
 /// Parses a whole file or any text within one. Nodes point at the text's own origins.
 pub fn parse(input: &Text) -> Parsed {
+    parse_counting(input).0
+}
+
+/// Parses runs of documents in parallel. `None` if anything is wrong, which [`parse`] then explains.
+pub(crate) fn parse_in_parts(input: &Text, size: usize) -> Option<Parsed> {
+    let next = |start: &usize| {
+        let from = input.ceil_char_boundary(start + size);
+        (*start < input.len())
+            .then(|| input[from..].find("\n---\n").map_or(input.len(), |at| from + at + 1))
+    };
+    let cuts: Vec<usize> = std::iter::successors(Some(0), next).collect();
+    let parts: Vec<_> =
+        cuts.par_windows(2).map(|cut| parse_counting(&input.slice(cut[0]..cut[1]))).collect();
+    let is_sound = parts.iter().all(|(parsed, _)| parsed.error.is_none())
+        && parts.iter().map(|(_, aliased)| aliased).sum::<usize>() <= MAX_ALIASED;
+    let documents = parts.into_iter().flat_map(|(parsed, _)| parsed.documents);
+    is_sound.then(|| Parsed { documents: documents.collect(), error: None })
+}
+
+/// Also says how much the aliases stand for.
+fn parse_counting(input: &Text) -> (Parsed, usize) {
     let mut loader =
         Loader { events: Events::new(input), input, anchors: FxHashMap::default(), aliased: 0 };
     let mut documents = Vec::new();
     let error = loader.documents(&mut documents).err();
-    Parsed { documents, error }
+    (Parsed { documents, error }, loader.aliased)
 }
 
 /// The first document that is not empty, or null.

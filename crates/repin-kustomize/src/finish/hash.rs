@@ -1,12 +1,13 @@
 //! The suffix that makes a generated object's name follow its content.
 
-use repin_source::{Diagnostic, TextBuilder, Writer};
-use repin_yaml::{Node, Scalar, to_json};
+use repin_source::{Diagnostic, Writer};
+use repin_yaml::{Kind, Node, Scalar, to_json};
 use sha2::{Digest, Sha256};
 
 use crate::Result;
+use crate::cursor::map_scalars;
 use crate::resource::Resource;
-use crate::stamp::Stamp;
+use crate::stamp::{Stamp, join};
 
 /// Hexadecimal digits, with those swapped out that could spell a word.
 const DIGITS: &[u8; 16] = b"gh2k456789mbcdtf";
@@ -26,15 +27,12 @@ pub(crate) fn add_suffix(resource: &mut Resource) -> Result<()> {
         .collect();
     let old = resource.metadata("name").cloned().unwrap_or_else(Node::null);
     let unhashed = old.as_text().cloned().unwrap_or_default();
-    let mut name = TextBuilder::new();
-    name.push(&unhashed).push_str("-").push_str(&suffix);
+    let name = join([&unhashed, &format!("-{suffix}").into()]);
     resource.remember();
     resource.notes_mut().unhashed.get_or_insert(unhashed);
     if let Some(metadata) = resource.metadata_mut() {
-        metadata.set(
-            "name",
-            Stamp::new(Writer::Generator, None).scalar(&Scalar::string(name.finish()), &old),
-        );
+        metadata
+            .set("name", Stamp::new(Writer::Generator, None).scalar(&Scalar::string(name), &old));
     }
     Ok(())
 }
@@ -42,11 +40,14 @@ pub(crate) fn add_suffix(resource: &mut Resource) -> Result<()> {
 /// The JSON that is hashed. Its `name` is always empty.
 fn content(resource: &Resource) -> Result<String> {
     let object = &resource.node;
+    let as_float = |old: &Scalar, _| {
+        Ok((old.kind == Kind::Int).then(|| Scalar { kind: Kind::Float, ..old.clone() }))
+    };
     let json = |key| match object.get(key) {
         None => Ok("\"\"".into()),
         Some(Node::Scalar(scalar)) => to_json(&Node::string(scalar.text.clone())),
         Some(Node::Seq(_)) => Ok("null".into()),
-        Some(map) => to_json(map),
+        Some(map) => to_json(map_scalars(map, &mut { as_float })?.as_ref().unwrap_or(map)),
     };
     let optional = |key| match object.get(key) {
         Some(Node::Map(_)) => json(key).map(|value| format!("\"{key}\":{value},")),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use repin_source::{Diagnostic, Text, TextBuilder, Writer};
+use repin_source::{Diagnostic, Text, Writer};
 use repin_yaml::{Kind, Node, Scalar, Str, Style, Value, go_float};
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use crate::fields::{self, Purpose, Specs};
 use crate::objects::each;
 use crate::resource::{Resource, Type};
 use crate::run::{Layer, Run};
-use crate::stamp::Stamp;
+use crate::stamp::{Stamp, join};
 use crate::transform::in_object;
 use crate::{Result, path};
 
@@ -186,11 +186,14 @@ impl Values<'_> {
     }
 
     fn expand(&self, old: &Scalar) -> Option<Scalar> {
-        let (text, mut new, mut stamp) = (&old.text, TextBuilder::new(), None);
+        if old.style != Style::Folded && !old.text.contains('$') {
+            return None;
+        }
+        let (text, mut new, mut stamp) = (&old.text, Vec::new(), None);
         let mut rest = text.as_str();
         while let Some((before, after)) = rest.split_once('$') {
             let reference = after.strip_prefix('(').and_then(|inner| inner.split_once(')'));
-            new.push(&text.sub(before));
+            new.push(text.sub(before));
             let kept = match reference.map(|(name, after)| (self.0.get(name), after)) {
                 Some((Some((value, by)), after))
                     if rest.len() == text.len() && before.is_empty() && after.is_empty() =>
@@ -198,23 +201,22 @@ impl Values<'_> {
                     return Some(Scalar { text: text_of(by, &value.text, text), ..value.clone() });
                 }
                 Some((Some((value, by)), after)) => {
-                    new.push(&value.text);
+                    new.push(value.text.clone());
                     (stamp, rest) = (Some(by), after);
                     continue;
                 }
                 Some((None, after)) => rest.len() - after.len(),
                 None => before.len() + 1,
             };
-            new.push(&text.sub(&rest[before.len()..kept]));
+            new.push(text.sub(&rest[before.len()..kept]));
             // `$$` stands for one dollar sign.
             rest = &rest[kept + usize::from(after.starts_with('$'))..];
         }
-        new.push(&text.sub(rest));
+        new.push(text.sub(rest));
+        let new = join(&new);
         let new = match stamp {
-            Some(by) => text_of(by, &new.finish(), text),
-            None if new.as_str() != text.as_str() => {
-                new.finish().written(Writer::Var, None, Some(text))
-            }
+            Some(by) => text_of(by, &new, text),
+            None if new.as_str() != text.as_str() => new.written(Writer::Var, None, Some(text)),
             // Kustomize drops the style of each string that it looks at, and only a folded one shows that.
             None if old.style == Style::Folded => text.clone(),
             None => return None,

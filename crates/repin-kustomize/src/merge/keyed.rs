@@ -4,8 +4,7 @@
 //! back over those that share its keys. Kustomize's oddities follow from that: of two items with one
 //! name the last survives at the place of the first, and an item with no key at all displaces the others.
 
-use repin_source::Text;
-use repin_yaml::Node;
+use repin_yaml::{Node, Scalar};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Directive, directive, take_directive};
@@ -16,7 +15,14 @@ use crate::objects::Index;
 /// Merges an object's item with a patch's. `None` deletes it.
 type Item<'a> = &'a dyn Fn(Option<&Node>, Option<&Node>) -> Result<Option<Node>>;
 
-pub(super) fn merge(old: &[Node], patch: &[Node], keys: &[&str], item: Item) -> Result<Vec<Node>> {
+/// With no `patch`, the list is a patch's own, which has nothing to merge into.
+pub(super) fn merge(
+    old: &[Node],
+    patch: Option<&[Node]>,
+    keys: &[&str],
+    item: Item,
+) -> Result<Vec<Node>> {
+    let (is_new, patch) = (patch.is_none(), patch.unwrap_or_default());
     if let Some(other) =
         patch.iter().chain(old).find(|item| item.as_map().is_none() && !item.is_null())
     {
@@ -36,11 +42,13 @@ pub(super) fn merge(old: &[Node], patch: &[Node], keys: &[&str], item: Item) -> 
         let first = |list: &List| list.find(&given).first().copied().filter(|_| !given.is_empty());
         let (in_old, in_patch) = (first(&old), first(&patch));
         let new = item(old.get(in_old), patch.get(in_patch))?.filter(|new| !is_empty(new));
-        let mut replaces = false;
-        if let Some((index, node)) = in_patch.zip(patch.get(in_patch)) {
-            replaces = matches!(directive(node), Ok(Some(Directive::Replace)));
-            // A directive is obeyed once, even where two identities lead to it.
-            patch.items[index] = take_directive(node).ok().map(|(_, rest)| rest.into_owned());
+        let replaces = patch
+            .get(in_patch)
+            .is_some_and(|node| matches!(directive(node), Ok(Some(Directive::Replace))));
+        // A directive is obeyed once, even where two identities lead to it.
+        let (list, found) = if is_new { (&mut old, in_old) } else { (&mut patch, in_patch) };
+        if let Some((index, Ok((_, rest)))) = found.zip(list.get(found).map(take_directive)) {
+            list.items[index] = Some(rest.into_owned());
         }
         let Some(new) = new else {
             old.remove(&wanted);
@@ -67,26 +75,29 @@ pub(super) fn merge(old: &[Node], patch: &[Node], keys: &[&str], item: Item) -> 
 }
 
 fn value<'a>(item: &'a Node, key: &str) -> Option<&'a str> {
-    item.get(key).map(|value| value.as_str().unwrap_or_default())
+    item.get(key).map(|value| value.as_scalar().map_or("", Scalar::as_str))
 }
 
 /// The values of the keys for each distinct item. One that lacks a later key borrows it from its like.
 fn identities<'a>(items: impl Iterator<Item = &'a Node>, keys: &[&str]) -> Vec<Vec<&'a str>> {
     let mut seen = FxHashSet::default();
     let values = items.map(|item| {
-        keys.iter().map(|key| value(item, key).unwrap_or_default()).collect::<Vec<_>>()
+        keys.iter().map(|key| item.str_at(&[key]).unwrap_or_default()).collect::<Vec<_>>()
     });
     let mut all: Vec<_> = values.filter(|values| seen.insert(values.clone())).collect();
     let mut alike: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
+    let all_have_first = all.iter().all(|values| !values[0].is_empty());
     for (index, values) in all.iter().enumerate().filter(|_| keys.len() > 1) {
-        alike.entry(values[0]).or_default().push(index);
+        alike.entry(if all_have_first { values[0] } else { "" }).or_default().push(index);
     }
     for group in alike.values() {
         for &one in group {
             let mine = all[one].clone();
             for &other in group {
                 let pairs = || mine.iter().copied().zip(all[other].iter().copied());
-                if pairs().all(|(a, b)| a == b || a.is_empty() || b.is_empty()) {
+                if pairs().any(|(a, b)| a == b)
+                    && pairs().all(|(a, b)| a == b || a.is_empty() || b.is_empty())
+                {
                     let both: Vec<_> = pairs().map(|(a, b)| a.max(b)).collect();
                     (all[one], all[other]) = (both.clone(), both);
                 }
@@ -119,7 +130,7 @@ impl<'a> List<'a> {
     }
 
     fn push(&mut self, item: Node) {
-        self.index.add(item.text_at(&[self.key]).map(Text::as_str), self.items.len());
+        self.index.add(value(&item, self.key), self.items.len());
         self.items.push(Some(item));
     }
 

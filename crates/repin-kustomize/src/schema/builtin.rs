@@ -81,6 +81,23 @@ pub(super) fn fields(of: Type) -> Option<&'static Fields> {
     facts(of).map(|(fields, _)| fields)
 }
 
+/// The part of an object that another schema refers to by name.
+pub(super) fn definition(name: &str) -> Option<&'static Fields> {
+    const CONTAINER: Fields = map(CONTAINERS.fields);
+    match name.strip_prefix("io.k8s.")?.rsplit('.').next()? {
+        "ObjectMeta" => Some(&METADATA.1),
+        "Container" => Some(&CONTAINER),
+        "PodSpec" => Some(&POD_SPEC.1),
+        "PodTemplateSpec" => Some(&TEMPLATE.1),
+        "DeploymentSpec" | "StatefulSetSpec" | "DaemonSetSpec" | "JobSpec" => {
+            Some(&WORKLOAD_SPEC.1)
+        }
+        "JobTemplateSpec" => Some(&WORKLOAD),
+        "ServiceSpec" => SERVICE.get("spec"),
+        _ => None,
+    }
+}
+
 pub(super) fn is_cluster_scoped(of: Type) -> bool {
     facts(of).is_some_and(|(_, scope)| scope == CLUSTER)
 }

@@ -15,7 +15,7 @@ use crate::objects::Objects;
 use crate::resource::{Resource, Type};
 use crate::run::Run;
 use crate::selector::{compile, is_plain};
-use crate::stamp::Stamp;
+use crate::stamp::{Stamp, join};
 use crate::{Offer, OfferKind, Result};
 
 #[derive(Default, Deserialize)]
@@ -221,9 +221,7 @@ impl Image {
         if !(self.new_tag.is_empty() && self.digest.is_empty()) {
             (tag, digest) = (self.new_tag.0.clone(), self.digest.0.clone());
         } else if !self.tag_suffix.is_empty() {
-            let mut longer = TextBuilder::new();
-            longer.push(&tag).push(&self.tag_suffix);
-            (tag, digest) = (longer.finish(), Text::default());
+            (tag, digest) = (join([&tag, &self.tag_suffix]), Text::default());
         }
         let mut new = TextBuilder::new();
         if self.new_name.is_empty() {

@@ -5,13 +5,13 @@ use repin_yaml::{Node, Scalar};
 use serde::Deserialize;
 
 use super::in_object;
-use crate::Result;
 use crate::cursor::{Cursor, Shape};
 use crate::fields::{self, FieldSpec, Purpose, Specs};
 use crate::kustomization::{Kustomization, Pairs};
 use crate::objects::Objects;
 use crate::resource::{Resource, Type};
 use crate::stamp::Stamp;
+use crate::{Result, convert};
 
 /// An entry of `labels`.
 #[derive(Default, Deserialize)]
@@ -89,7 +89,7 @@ fn add_to(resource: &mut Resource, pairs: &[Pair], specs: &[FieldSpec]) -> Resul
                         has_overwritten = true;
                     }
                     (None, Node::Map(map)) => {
-                        map.push((pair.key.clone(), Node::string(pair.added.clone())));
+                        map.push((pair.key.clone(), convert::new_string(pair.added.clone())));
                         *times += 1;
                     }
                     _ => {}

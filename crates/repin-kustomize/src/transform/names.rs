@@ -1,6 +1,6 @@
 //! Sets namespaces, name prefixes and suffixes, and replica counts.
 
-use repin_source::{Diagnostic, Text, TextBuilder, Writer};
+use repin_source::{Diagnostic, Text, Writer};
 use repin_yaml::{Node, Scalar, Str};
 use serde::Deserialize;
 
@@ -11,7 +11,7 @@ use crate::fields::{self, FieldSpec};
 use crate::objects::Objects;
 use crate::resource::{NO_NAMESPACE, Resource, Type};
 use crate::run::Run;
-use crate::stamp::Stamp;
+use crate::stamp::{Stamp, join};
 
 /// Overwrites the scalar at the cursor.
 pub(crate) fn set(field: &mut Cursor, new: &Scalar, stamp: &Stamp) -> Result<()> {
@@ -58,12 +58,12 @@ pub(crate) fn add_affix(
                 &mut Cursor::new(&mut resource.node),
                 Some(Shape::Scalar),
                 &mut |field| {
-                    let (old, mut new) = (&scalar(field.node())?.text, TextBuilder::new());
-                    match affix {
-                        Affix::Prefix => new.push(text).push(old),
-                        Affix::Suffix => new.push(old).push(text),
+                    let old = &scalar(field.node())?.text;
+                    let new = match affix {
+                        Affix::Prefix => join([text, old]),
+                        Affix::Suffix => join([old, text]),
                     };
-                    set(field, &Scalar::plain(new.finish()), &stamp)
+                    set(field, &Scalar::plain(new), &stamp)
                 },
             );
             visited.map_err(|error| in_object(error, resource))?;
@@ -207,7 +207,12 @@ impl Run<'_> {
                     let visited = spec.visit(
                         &mut Cursor::new(&mut resource.node),
                         Some(Shape::Scalar),
-                        &mut |field| set(field, &count, &stamp),
+                        &mut |field| {
+                            scalar(field.node())?;
+                            let new = stamp.scalar(&count, field.node());
+                            field.set(Scalar { tagged: new.kind == count.kind, ..new });
+                            Ok(())
+                        },
                     );
                     visited.map_err(|error| in_object(error, resource))
                 })?;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use repin_source::{Diagnostic, Text, Writer};
-use repin_yaml::{Mode, Node, Parsed, Scalar, Str, decode, parse};
+use repin_yaml::{Mode, Node, Parsed, Str, decode, parse};
 use serde::Deserialize;
 
 use super::in_object;
@@ -223,12 +223,19 @@ impl Run<'_> {
         patch.restring("annotations", |_| {});
         for &position in selected {
             objects.edit(position, |resource| {
-                let api_version = resource.node.get("apiVersion").cloned();
+                let api_version =
+                    resource.node.get("apiVersion").cloned().unwrap_or_else(Node::null);
                 if let Node::Map(patch) = &mut patch.node {
-                    patch
-                        .set("apiVersion", api_version.unwrap_or_else(|| Scalar::plain("").into()));
+                    patch.set("apiVersion", api_version.clone());
                 }
-                self.merge_one(resource, &patch.node, allowed, stamp)
+                self.merge_one(resource, &patch.node, allowed, stamp)?;
+                if let Node::Map(object) = &mut resource.node
+                    && api_version.is_null()
+                {
+                    let blank = if object.is_flow() { Node::string("") } else { api_version };
+                    object.set("apiVersion", blank);
+                }
+                Ok::<_, Diagnostic>(())
             })?;
         }
         objects.check_unique()

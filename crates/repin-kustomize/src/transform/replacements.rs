@@ -1,9 +1,9 @@
 //! `replacements`: copies a field of one object into fields of others.
 
 use repin_gosyntax::Pattern;
-use repin_source::{Diagnostic, Text, TextBuilder, Writer};
+use repin_source::{Diagnostic, Text, Writer};
 use repin_yaml::{
-    Kind, Mode, Node, Scalar, Str, Style, decode, emit_as_written, parse, to_json_indented,
+    Kind, Mode, Node, Scalar, Str, Style, decode, emit_as_written, parse, resolve, to_json_indented,
 };
 use serde::Deserialize;
 
@@ -16,7 +16,7 @@ use crate::path::{self, Step};
 use crate::resource::{Resource, Type, effective};
 use crate::run::Run;
 use crate::selector::{Selector, Target, compile, is_plain};
-use crate::stamp::{Stamp, check_copy};
+use crate::stamp::{Stamp, check_copy, held_kind, is_untyped, join};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -380,22 +380,16 @@ impl Write<'_> {
             text = spliced(&old.text, delimiter, self.options.index, &text);
         }
         let text = self.stamp.text(&text, Some(field).filter(|_| !is_new));
-        let new = if is_new || was_created(&old.text) {
-            Scalar::plain(text)
-        } else {
-            Scalar { text, ..old.clone() }
+        let new = match held_kind(old) {
+            _ if is_new || is_untyped(old) => Scalar::plain(text),
+            kind if kind != old.kind && kind == resolve(&text).kind() => {
+                Scalar { text, ..old.clone() }
+            }
+            kind => Scalar { text, kind, tagged: true, style: old.style },
         };
         at.set(new);
         Ok(())
     }
-}
-
-/// A field that a replacement made has no type of its own, and goes by its looks.
-fn was_created(text: &Text) -> bool {
-    let steps = text
-        .history()
-        .map_while(|text| text.step().filter(|step| step.writer == Writer::Replacement));
-    steps.last().is_some_and(|step| step.replaced.is_none())
 }
 
 fn held_in(string: &Scalar) -> Result<Node> {
@@ -407,19 +401,10 @@ fn held_in(string: &Scalar) -> Result<Node> {
 
 /// `old` with `new` as its part number `index`; before all parts if that is negative, and after them if it is too large.
 fn spliced(old: &Text, delimiter: &str, index: isize, new: &Text) -> Text {
-    let mut text = TextBuilder::new();
-    let Ok(index) = usize::try_from(index) else {
-        text.push(new).push_str(delimiter).push(old);
-        return text.finish();
+    let Ok(index) = usize::try_from(index) else { return join([new, &delimiter.into(), old]) };
+    let Some(part) = old.split(delimiter).nth(index) else {
+        return join([old, &delimiter.into(), new]);
     };
-    let mut start = 0;
-    for (position, part) in old.split(delimiter).enumerate() {
-        if position == index {
-            text.push_range(old, 0..start).push(new).push_range(old, start + part.len()..old.len());
-            return text.finish();
-        }
-        start += part.len() + delimiter.len();
-    }
-    text.push(old).push_str(delimiter).push(new);
-    text.finish()
+    let start = old.split(delimiter).take(index).map(|part| part.len() + delimiter.len()).sum();
+    join([&old.slice(0..start), new, &old.slice(start + part.len()..old.len())])
 }

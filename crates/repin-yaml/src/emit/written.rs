@@ -121,6 +121,7 @@ impl Writer {
             style => style,
         };
         self.pen.put(match scalar.kind {
+            Kind::Str if scalar.text == "<<" && style == Style::Plain => "!!merge ",
             _ if fits => "",
             Kind::Str => "",
             Kind::Null => "!!null ",
