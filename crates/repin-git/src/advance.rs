@@ -6,7 +6,7 @@ use std::{fmt, fs};
 use repin_source::{Edit, File, Folder, Store, TreeName, TreePath};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::command::records;
+use crate::command::{Call, records};
 use crate::error::{GitError, Result};
 use crate::history::{Difference, Fields};
 use crate::merge::merge;
@@ -83,6 +83,8 @@ impl Repository {
         if from == to {
             return Ok(Advance::Moved { overridden: Vec::new() });
         }
+        // Two runs in one checkout take turns. Where a folder cannot be locked, Git's own locks remain.
+        let _turn = fs::File::open(&self.git_dir).and_then(|folder| folder.lock().map(|()| folder));
         if let Some(obstacle) = self.obstacle(head, from, to)? {
             return Ok(Advance::Stayed(obstacle));
         }
@@ -117,7 +119,7 @@ impl Repository {
         // The branch moves last. If the run ends before, the changes only look like the user's own.
         self.check_out(from, to, &differences, &overlaps)?;
         let update = ["-m", "repin: fast-forward", "HEAD", to.as_str(), from.as_str()];
-        self.git.command("update-ref").args(update).bytes()?;
+        self.writing("update-ref").args(update).bytes()?;
         let conflicts = overlaps.iter().filter(|overlap| overlap.has_conflict);
         Ok(Advance::Moved { overridden: conflicts.map(|o| shown(&o.difference.path)).collect() })
     }
@@ -135,7 +137,7 @@ impl Repository {
     /// The tracked paths that differ from `HEAD` in the index or the work tree, with the index's entry.
     /// This also refreshes the index, as `read-tree` needs.
     fn edited(&self) -> Result<FxHashMap<Vec<u8>, Option<Object>>> {
-        let mut call = self.git.command("status");
+        let mut call = self.writing("status");
         call.args([
             "--porcelain=v2",
             "-z",
@@ -251,7 +253,7 @@ impl Repository {
         let permissions = |path: &Path| Some(path.symlink_metadata().ok()?.permissions());
         let before: Vec<_> =
             kept.map(|d| self.on_disk(&d.path)).map(|path| (permissions(&path), path)).collect();
-        let mut call = self.git.command("read-tree");
+        let mut call = self.writing("read-tree");
         call.args(["-m", "-u", "--no-recurse-submodules", from.as_str(), target.as_str()])
             .bytes()?;
         for (old, path) in before {
@@ -266,9 +268,19 @@ impl Repository {
             Folder::new(self.top()).write(&edits)?;
         }
         if !entries.is_empty() {
-            self.git.command("update-index").args(["-z", "--index-info"]).input(entries).bytes()?;
+            self.writing("update-index").args(["-z", "--index-info"]).input(entries).bytes()?;
         }
         Ok(())
+    }
+
+    /// A command that holds one of Git's lock files. Unattended, it runs apart from repin's process group,
+    /// so that killing that group leaves no lock behind.
+    fn writing(&self, subcommand: &str) -> Call {
+        let mut call = self.git.command(subcommand);
+        if !self.git.may_prompt() {
+            call.unattended();
+        }
+        call
     }
 
     fn on_disk(&self, path: &[u8]) -> PathBuf {

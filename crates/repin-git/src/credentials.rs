@@ -4,6 +4,7 @@
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use repin_source::{RemoteUrl, Scheme};
 use secrecy::{ExposeSecret, SecretString};
@@ -34,6 +35,12 @@ pub struct Credentials {
     /// Uses nothing of this machine's: no Git configuration, credential helper, `.netrc`, SSH key or
     /// agent, and no local repository. For URLs that someone else supplies.
     pub isolated: bool,
+    pub fence: Option<Arc<dyn Fence>>,
+}
+
+/// Is asked just before each command that reaches the remote, such as whether a lease is still held.
+pub trait Fence: std::fmt::Debug + Send + Sync {
+    fn is_open(&self) -> bool;
 }
 
 #[derive(Clone, Debug)]
@@ -59,6 +66,9 @@ pub struct ClientCertificate {
 impl Credentials {
     /// Sets a command up to reach `url`. The returned files must outlive its run.
     pub(crate) fn apply(&self, url: &RemoteUrl, call: &mut Call) -> Result<PrivateFiles> {
+        if self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
+            return Err(GitError::BadCredentials("this process no longer holds its lease"));
+        }
         let mut files = PrivateFiles::default();
         if let Some(origin) = url.web_origin() {
             self.log_in(url, &origin, call)?;
@@ -79,24 +89,31 @@ impl Credentials {
         Ok(files)
     }
 
+    pub(crate) fn login_for(&self, url: &RemoteUrl) -> Option<Login> {
+        let in_url = |(user, password): (&str, &SecretString)| Login::Password {
+            user: user.into(),
+            password: password.clone(),
+        };
+        self.login.clone().or_else(|| url.login().map(in_url))
+    }
+
     fn log_in(&self, url: &RemoteUrl, origin: &str, call: &mut Call) -> Result<()> {
-        let (user, password) = match (&self.login, url.login()) {
-            (Some(Login::Bearer(token)), _) => {
+        match self.login_for(url) {
+            Some(Login::Bearer(token)) => {
                 let header = format!("Authorization: Bearer {}", one_line(token.expose_secret())?);
                 call.config(&format!("http.{origin}.extraHeader"), header);
                 // Git would send the header on to wherever a redirect leads.
                 call.config(&format!("http.{origin}.followRedirects"), "false");
-                return Ok(());
             }
-            (Some(Login::Password { user, password }), _) => (user.as_str(), password),
-            (None, Some(login)) => login,
-            (None, None) => return Ok(()),
-        };
-        // The empty helper drops the user's own, which would store the password.
-        call.config("credential.helper", "")
-            .config(&format!("credential.{origin}.helper"), HELPER)
-            .env("REPIN_GIT_USER", one_line(user)?)
-            .env("REPIN_GIT_PASSWORD", one_line(password.expose_secret())?);
+            Some(Login::Password { user, password }) => {
+                // The empty helper drops the user's own, which would store the password.
+                call.config("credential.helper", "")
+                    .config(&format!("credential.{origin}.helper"), HELPER)
+                    .env("REPIN_GIT_USER", one_line(&user)?)
+                    .env("REPIN_GIT_PASSWORD", one_line(password.expose_secret())?);
+            }
+            None => {}
+        }
         Ok(())
     }
 

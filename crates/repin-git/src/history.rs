@@ -109,7 +109,7 @@ impl Log {
         let mut call = repository.git.command("log");
         // Each of these overrules a setting that the user may have.
         call.args(["--root", "--no-abbrev", "--no-relative", "--no-color", "--no-show-signature"]);
-        call.args(["--no-notes", "--encoding=UTF-8", "--diff-merges=first-parent", "--no-patch"]);
+        call.args(["--no-notes", "--encoding=UTF-8", "--diff-merges=first-parent"]);
         call.args(["--ignore-submodules=none", "--raw", "-z"]);
         call.arg("--format=%H %P%x00%an%x00%ae%x00%ct%x00%B").args(arguments).arg("--");
         let (running, output) = call.env("GIT_FLUSH", "0").stream()?;
@@ -229,6 +229,13 @@ impl Repository {
             remote: None,
             deepening: FIRST_DEEPENING,
         })
+    }
+
+    /// The last `count` commits along first parents, newest first and without their `files`.
+    pub fn latest(&self, tip: &Oid, count: usize) -> Result<Vec<Commit>> {
+        let count = format!("--max-count={count}");
+        let mut log = Log::start(self, &["--first-parent", "--no-patch", &count, tip.as_str()])?;
+        std::iter::from_fn(|| log.next().transpose()).map(|next| Ok(next?.0)).collect()
     }
 
     /// The commits that `tip` has and `base` lacks, newest first. A shallow clone is deepened from

@@ -25,7 +25,7 @@ pub use advance::{Advance, Obstacle, OnConflict};
 pub use authorship::{CommitKind, Identity, UPDATE_TITLE_MARK};
 pub use clone::{Reference, user_cache};
 pub use commit::CommitSpec;
-pub use credentials::{ClientCertificate, Credentials, Login, PrivateKey};
+pub use credentials::{ClientCertificate, Credentials, Fence, Login, PrivateKey};
 pub use error::GitError;
 pub use history::{Commit, FileChange, History};
 pub use names::{Oid, check_name};

@@ -241,17 +241,12 @@ impl Repository {
         remote.credentials.apply(url, call)
     }
 
-    /// The password for the remote's host that its URL or credentials hold, or else that Git's
-    /// credential helper has stored. Nobody is asked.
-    pub fn password(&self, remote: &Remote) -> Result<Option<SecretString>> {
+    /// The login for the remote's host that its credentials or URL hold, or else that Git's credential
+    /// helper has stored. Nobody is asked.
+    pub fn login(&self, remote: &Remote) -> Result<Option<Login>> {
         let Some(url) = &remote.url else { return Ok(None) };
-        if let Some(Login::Password { password, .. } | Login::Bearer(password)) =
-            &remote.credentials.login
-        {
-            return Ok(Some(password.clone()));
-        }
-        if let Some((_, password)) = url.login() {
-            return Ok(Some(password.clone()));
+        if let Some(login) = remote.credentials.login_for(url) {
+            return Ok(Some(login));
         }
         let address = match url.web_origin() {
             Some(_) => url.without_password().to_owned(),
@@ -262,7 +257,12 @@ impl Repository {
         call.arg("fill").unattended().env("GIT_ASKPASS", "").limit(Duration::from_secs(30));
         let output = call.input(format!("url={address}\n\n")).output()?;
         let answer = String::from_utf8_lossy(&output.stdout);
-        Ok(answer.lines().find_map(|line| line.strip_prefix("password=")).map(Into::into))
+        let field = |name| answer.lines().find_map(|line| line.strip_prefix(name));
+        let login = field("username=").zip(field("password="));
+        Ok(login.map(|(user, password)| Login::Password {
+            user: user.into(),
+            password: password.into(),
+        }))
     }
 }
 

@@ -123,7 +123,9 @@ impl Repository {
     pub fn ignored(&self) -> Result<Vec<TreePath>> {
         let mut call = self.git.command("ls-files");
         call.args(["-z", "--others", "--ignored", "--exclude-standard", "--directory", "--"]);
-        let listing = call.args(self.pathspec()).bytes()?;
+        // Git fails when it is asked for a path below a folder that it ignores.
+        let outermost = self.prefix.split_once('/').map(|(name, _)| format!(":(literal){name}/"));
+        let listing = call.args(outermost).bytes()?;
         Ok(records(&listing)
             .filter_map(|path| self.within(path))
             .filter(|path| !path.is_root())
@@ -179,11 +181,6 @@ impl Repository {
         }
         let config = Config::read(&self.git)?;
         Ok(self.config.get_or_init(|| config))
-    }
-
-    /// Limits a command to the root.
-    pub(crate) fn pathspec(&self) -> Option<String> {
-        (!self.prefix.is_empty()).then(|| format!(":(literal){}", self.prefix))
     }
 
     /// One of Git's paths as a path from the root, if it lies there.

@@ -31,9 +31,9 @@ struct CommitStore {
 impl Repository {
     /// The files of a commit below the root, exactly as stored. Submodules are empty folders.
     pub fn tree(&self, commit: &Oid, name: TreeName) -> Result<Tree> {
+        let root = (!self.prefix.is_empty()).then(|| format!(":(literal){}", self.prefix));
         let mut call = self.git.command("ls-tree");
-        let listing =
-            call.args(["-r", "-t", "-z", commit.as_str()]).args(self.pathspec()).bytes()?;
+        let listing = call.args(["-r", "-t", "-z", commit.as_str()]).args(root).bytes()?;
         let mut folders = FxHashMap::from_iter([(TreePath::root(), Vec::new())]);
         let mut files = Vec::new();
         for (path, object) in listed(&listing) {

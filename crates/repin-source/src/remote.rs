@@ -6,6 +6,9 @@ use std::str::FromStr;
 use percent_encoding::percent_decode_str;
 use secrecy::SecretString;
 
+/// The length of GitHub's and Gitea's shortest tokens.
+const MIN_TOKEN: usize = 40;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{url:?} is not a Git URL that repin can use: {reason}")]
 pub struct UrlError {
@@ -72,6 +75,9 @@ impl RemoteUrl {
             return Err(bad("its host or user is malformed"));
         }
         let is_web = matches!(scheme, Scheme::Https | Scheme::Http);
+        // Forges also take a token in place of the user, with no password.
+        let is_token = |user: &String| is_web && user.len() >= MIN_TOKEN && !user.contains('@');
+        let password = password.or(user.as_ref().is_some_and(is_token).then_some(""));
         let text = match password {
             Some(_) if is_web => text.replacen(authority, address, 1),
             Some(password) => text.replacen(&format!(":{password}@"), "@", 1),

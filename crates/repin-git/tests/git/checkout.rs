@@ -45,6 +45,10 @@ fn ignored_paths_start_from_the_root_and_spare_tracked_files() {
     repo.write("de[p]loy/new/seen.yaml", "");
     let repository = Repository::discover(&repo.path().join("de[p]loy")).unwrap().unwrap();
     assert_eq!(repository.ignored().unwrap(), ["build", "new/a.log", "vendor/new.yaml"].map(path));
+
+    let within_ignored =
+        Repository::discover(&repo.path().join("de[p]loy/build/a")).unwrap().unwrap();
+    assert_eq!(within_ignored.ignored().unwrap(), []);
 }
 
 #[test]

@@ -145,5 +145,5 @@ fn git_accepts_an_openpgp_signature_from_a_given_key() {
     repo.git(&["config", "gpg.format", "ssh"]);
     repo.git(&["verify-commit", &sign(&repo, Some((&key, "pass phrase"))).unwrap()]);
     let error = sign(&repo, Some((&key, "not-the-phrase"))).unwrap_err().to_string();
-    assert!(error.contains("passphrase") && !error.contains("not-the-phrase"), "{error}");
+    assert!(error.contains("failed to sign") && !error.contains("not-the-phrase"), "{error}");
 }

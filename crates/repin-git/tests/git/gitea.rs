@@ -56,11 +56,12 @@ fn http_takes_a_password_a_bearer_token_or_a_login_in_the_url() {
         (&address, password(&format!("{token}\n"))),
         (&address, login(Login::Bearer(token.into()))),
         (&gitea.http_url_with_token("http"), Credentials::default()),
+        (&gitea.http_url_with_token("http").replace("ci:", ""), Credentials::default()),
     ] {
         assert_eq!(isolated(&sandbox, address, credentials).unwrap(), Pushed::Landed);
     }
     repo.git(&["pull", "--quiet"]);
-    assert_eq!(repo.read("a"), "count: IIII");
+    assert_eq!(repo.read("a"), "count: IIIII");
 
     for credentials in [password("wrong-secret"), Credentials::default()] {
         let error = isolated(&sandbox, &address, credentials).unwrap_err();

@@ -56,6 +56,10 @@ fn one_walk_follows_all_files_through_renames_and_merges() {
     let history = repository.history(&tip, ["a", "b", "never"].map(path)).unwrap();
     let expected = ["Remove: b z>-", "Merge: b x>z", "Move: a 1>2", "First: a ->1 b ->x"];
     assert_eq!(story(&repository, history), expected);
+    assert_eq!(
+        story(&repository, repository.latest(&tip, 2).unwrap().into_iter().map(Ok)),
+        ["Remove:", "Merge:"]
+    );
 }
 
 #[test]

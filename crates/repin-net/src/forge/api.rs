@@ -24,6 +24,8 @@ pub(super) struct Api {
     http: Http,
     pub location: Location,
     token: SecretString,
+    /// Where the token may be this user's password.
+    pub user: Option<String>,
     /// Whose quota is used.
     account: Arc<str>,
     next_write: Mutex<Instant>,
@@ -36,6 +38,7 @@ impl Api {
             account: location.repository.as_str().into(),
             location: location.clone(),
             token,
+            user: None,
             next_write: Mutex::new(Instant::now()),
         }
     }
@@ -97,7 +100,11 @@ impl Api {
     }
 
     async fn send(&self, request: Request) -> Result<Reply, ForgeError> {
-        let mut request = request.bearer(&self.token).account(&self.account);
+        let request = request.account(&self.account);
+        let mut request = match &self.user {
+            Some(user) => request.basic(user, &self.token),
+            None => request.bearer(&self.token),
+        };
         if self.location.kind == ForgeKind::GitHub {
             request = request.header("accept", "application/vnd.github+json");
         }

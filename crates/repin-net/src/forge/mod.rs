@@ -12,7 +12,7 @@ mod review;
 use std::fmt;
 use std::str::FromStr;
 
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use self::api::Api;
 pub use self::app::GitHubApp;
@@ -93,6 +93,21 @@ pub struct Forge {
 impl Forge {
     pub fn new(http: &Http, location: &Location, token: SecretString) -> Self {
         Self { kind: location.kind, api: Api::new(http, location, token) }
+    }
+
+    /// With the login that Git uses. Either of its parts can be a token, and Gitea also takes a password.
+    pub fn with_login(
+        http: &Http,
+        location: &Location,
+        user: String,
+        password: SecretString,
+    ) -> Self {
+        if password.expose_secret().is_empty() {
+            return Self::new(http, location, user.into());
+        }
+        let mut forge = Self::new(http, location, password);
+        forge.api.user = Some(user).filter(|_| location.kind == ForgeKind::Gitea);
+        forge
     }
 
     pub fn kind(&self) -> ForgeKind {

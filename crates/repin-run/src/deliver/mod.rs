@@ -38,7 +38,7 @@ pub enum DeliveryError {
     Detached,
     #[error("there is no remote to push to; add `origin`, or give this branch an upstream")]
     NoRemote,
-    #[error("{remote} has no branch {branch}; push it there first")]
+    #[error("{remote} has no branch {branch}; push it there first, or name another with --base")]
     NoBase { remote: String, branch: String },
     #[error("nothing was committed, because the checkout cannot take a commit: {0}")]
     Checkout(Obstacle),

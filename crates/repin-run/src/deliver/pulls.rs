@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use repin_git::{CommitKind, Oid, Pushed, RefUpdate, Tips};
+use repin_git::{CommitKind, Login, Oid, Pushed, RefUpdate, Tips};
 use repin_net::Environment;
 use repin_net::forge::{
     Forge, ForgeError, ForgeKind, Location, MergeMethod, Proposal, PullRequest,
@@ -298,13 +298,15 @@ fn connect(destination: &Destination) -> Result<Forge, DeliveryError> {
         Some(token) => Some(token.clone()),
         None => runtime.block_on(location.token(http, environment))?,
     };
-    let token = match token {
-        None if remote.url().is_some_and(|url| url.host() == location.host()) => {
-            repository.password(remote)?
-        }
-        token => token,
+    let is_same_host = remote.url().is_some_and(|url| url.host() == location.host());
+    let login = match token {
+        None if is_same_host => repository.login(remote)?,
+        token => token.map(Login::Bearer),
     };
-    Ok(Forge::new(http, &location, token.ok_or_else(|| location.no_token(environment))?))
+    Ok(match login.ok_or_else(|| location.no_token(environment))? {
+        Login::Bearer(token) => Forge::new(http, &location, token),
+        Login::Password { user, password } => Forge::with_login(http, &location, user, password),
+    })
 }
 
 /// A hash of what is worth an edit. Counts of tags and line numbers change all the time, and are not.

@@ -73,3 +73,15 @@ fn after_a_kill_at_any_moment_the_next_run_finishes_with_one_pull_request() {
         assert_eq!(tag(&repo, "repin/main/images", "app"), format!("1.{round}.0"));
     }
 }
+
+#[test]
+fn runs_that_share_a_checkout_leave_it_clean() {
+    let apps = ["a", "b", "c", "d"];
+    let sandbox = Sandbox::new();
+    let repo = fleet(&sandbox, &sandbox.bare("remote").url(), &apps);
+    let newest = apps.map(|app| (app, 1));
+    let commands = apps.map(|app| update(&repo, &newest, &["--push", &format!("apps/{app}")]));
+    thread::scope(|scope| commands.map(|mut command| drop(scope.spawn(move || run(&mut command)))));
+    assert_eq!(apps.map(|app| tag(&repo, "main", app)), ["1.1.0"; 4]);
+    assert_eq!(repo.git(&["status", "--porcelain"]), "");
+}

@@ -216,3 +216,36 @@ fn set_has_a_pull_request_of_its_own_that_updates_leave_alone() {
     let [pull] = &pulls("by-hand")[..] else { panic!() };
     assert!(pull["title"] == "Set registry.test/app to 1.2.0" && pull["state"] == "open");
 }
+
+#[test]
+fn auto_merge_squashes_into_a_commit_that_counts_as_an_update() {
+    let sandbox = Sandbox::new();
+    let repo = hosted(&sandbox, "merging", &["app"]);
+    assert_eq!(states(&mut update(&repo, &[("app", 1)], &["--pr", "--auto-merge"])), ["opened"]);
+    Gitea::shared().wait_until("the merge", || pulls("merging")[0]["merged"] == true);
+    assert_eq!(tag(&repo, "main", "app"), "1.1.0");
+
+    repo.git(&["pull", "--quiet"]);
+    let repository = repin_git::Repository::discover(repo.path()).unwrap().unwrap();
+    let [tip, before] = ["HEAD", "HEAD^"].map(|name| repository.resolve(name).unwrap().unwrap());
+    assert!(repository.ahead(&tip, &before, None).unwrap()[0].is_update(&[]));
+}
+
+#[test]
+fn two_hundred_updates_are_one_pull_request_one_fetch_and_one_push() {
+    let sandbox = Sandbox::new();
+    let names: Vec<String> = (0..200).map(|number| format!("app{number}")).collect();
+    let names: Vec<&str> = names.iter().map(String::as_str).collect();
+    let repo = hosted(&sandbox, "many", &names);
+    let newest: Vec<_> = names.iter().map(|&name| (name, 1)).collect();
+    run(update(&repo, &newest, &["--pr"]).env("GIT_TRACE", repo.path().join(".git/trace")));
+
+    let trace = repo.read(".git/trace");
+    let count = |command| trace.matches(&format!("built-in: git {command} ")).count();
+    assert_eq!(["fetch", "push", "ls-remote"].map(count), [1, 1, 0]);
+    let [pull] = &pulls("many")[..] else { panic!() };
+    let body = pull["body"].as_str().unwrap();
+    assert_eq!(pull["title"], "Update 200 images [repin]");
+    assert!(body.len() < 65_536 && body.matches("| minor |").count() == 200);
+    assert!(body.contains("more, which `repin plan` shows") && body.contains("</details>"));
+}

@@ -4,7 +4,7 @@ use std::fs;
 
 use repin_testkit::fake::{Fake, Response};
 use repin_testkit::git::{Sandbox, run};
-use repin_testkit::gitea::{Gitea, USER};
+use repin_testkit::gitea::{Gitea, PASSWORD, USER};
 
 use super::{REPIN, add_app, fleet, hosted, pulls, states, tag, update};
 
@@ -125,4 +125,23 @@ fn no_token_or_key_reaches_output_history_pull_requests_arguments_or_another_hos
     // Without repin, the same URL does show there.
     run(repo.command("sh").args(["-c", "git fetch || true"]).env("GIT_TRACE", &trace));
     assert!(fs::read_to_string(&trace).unwrap().contains(gitea.token()));
+}
+
+#[test]
+fn the_login_that_git_uses_also_serves_the_forge() {
+    let (gitea, sandbox) = (Gitea::shared(), Sandbox::new());
+    let repo = hosted(&sandbox, "logins", &["app"]);
+    let offer = |minor, login: &str| {
+        let url = gitea.http_url("logins").replace("://", &format!("://{login}"));
+        repo.git(&["remote", "set-url", "origin", &url]);
+        states(&mut update(&repo, &[("app", minor)], &["--pr"]))
+    };
+    assert_eq!(offer(1, &format!("{USER}:{PASSWORD}@")), ["opened"]);
+    assert_eq!(offer(2, &format!("{}@", gitea.token())), ["updated"]);
+    repo.write(
+        "../home/.git-credentials",
+        format!("http://{USER}:{}@{}\n", gitea.token(), gitea.host()),
+    );
+    repo.git(&["config", "credential.helper", "store"]);
+    assert_eq!(offer(3, ""), ["updated"]);
 }
