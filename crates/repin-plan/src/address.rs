@@ -121,6 +121,7 @@ fn name_of(item: &Node) -> &str {
         None => [&["name"][..], &["target", "name"], &["path"]]
             .iter()
             .find_map(|keys| item.str_at(keys))
+            .or_else(|| Some(Reference::split(item.str_at(&["image"])?).name))
             .unwrap_or_default(),
     }
 }

@@ -199,9 +199,10 @@ impl Survey {
                 a.path == b.path && a.range.start <= b.range.end && b.range.start <= a.range.end
             };
             let is_sealed = |splice: &Splice| {
-                self.fleet.tree().read(&splice.path).is_ok_and(|file| {
-                    crate::survey::sealed(&file.span(splice.range.clone())).is_some()
-                })
+                self.fleet
+                    .tree()
+                    .read(&splice.path)
+                    .is_ok_and(|file| self.seals.over(&file.span(splice.range.clone())).is_some())
             };
             if !new
                 .iter()

@@ -15,7 +15,8 @@ use crate::objects::Named;
 use crate::owners::Owner;
 use crate::place::{Editors, Move, Wish, settle};
 use crate::units::{self, Holder, Reading, Unit, new_value};
-use crate::{Change, Code, Finding, Plan, Severity, Survey, Update, listed};
+use crate::verdicts::report;
+use crate::{Change, Code, Finding, Plan, Survey, Update};
 
 /// A plan in the making.
 pub struct Draft<'a> {
@@ -175,12 +176,18 @@ impl<'a> Draft<'a> {
     pub fn outcomes(
         &self,
     ) -> impl Iterator<Item = (&Arc<Named>, Option<&repin_source::Span>, &Outcome)> {
+        self.outcomes_by_deployment().map(|(_, named, at, outcome)| (named, at, outcome))
+    }
+
+    /// The same, after the deployments that each reaches.
+    pub(crate) fn outcomes_by_deployment(
+        &self,
+    ) -> impl Iterator<Item = (&[usize], &Arc<Named>, Option<&repin_source::Span>, &Outcome)> {
         self.units.iter().enumerate().flat_map(move |(index, unit)| {
             unit.owners.iter().enumerate().flat_map(move |(at, owner)| {
-                unit.readings
-                    .iter()
-                    .zip(self.answers(index, at))
-                    .map(move |(reading, outcome)| (&owner.policy, reading.at.as_ref(), outcome))
+                unit.readings.iter().zip(self.answers(index, at)).map(move |(reading, outcome)| {
+                    (&unit.deployments[..], &owner.policy, reading.at.as_ref(), outcome)
+                })
             })
         })
     }
@@ -371,6 +378,8 @@ pub(crate) fn lacking(mut needs: Vec<Need>) -> Result<(), Vec<Need>> {
 
 fn member(survey: &Survey, unit: &Unit, named: &Named, reading: &Reading) -> Member {
     let mut policy = Policy { may_downgrade: survey.options.force, ..named.policy.clone() };
+    // Force ends a wait. It never vouches for a signature or a platform.
+    policy.guards.min_age.take_if(|_| survey.options.force);
     let is_ruled = matches!(unit.holder, Holder::Deployed(_));
     // Under a rule a digest changes only with its tag.
     if is_ruled && reading.digest.is_some() && policy.digest == DigestRule::Never {
@@ -393,49 +402,4 @@ impl Member {
             wants_digest: self.digest.is_some(),
         }
     }
-}
-
-/// What the user should know of one choice.
-fn report(named: &Named, reading: &Reading, outcome: &Outcome) -> Vec<Finding> {
-    let (image, tag) = (&named.policy.name, reading.tag.as_deref().unwrap_or_default());
-    let verdict = match &outcome.verdict {
-        Verdict::Chosen(_) | Verdict::KeptBack => None,
-        Verdict::ScanFailed(error) => Some(Code::ScanFailed.at(
-            named.image_span.clone(),
-            format!("{image} cannot be scanned: {}", error.message),
-            error.help.as_deref().unwrap_or("its pins stay as they are; run repin again once the registry answers"),
-        )),
-        Verdict::NoMatchingTag => Some(Code::NoMatchingTag.at(
-            named.span.clone(),
-            format!("no tag of {image} fits {}; it has {}", named.policy.order, outcome.story),
-            format!("widen the policy, or push a tag that fits; `repin scan` lists the tags of {image}"),
-        )),
-        Verdict::WouldDowngrade { best } => Some(Code::WouldDowngrade.at(
-            reading.at.clone(),
-            format!("{tag} outranks {best}, the best tag of {image} that the registry lists, so it stays"),
-            format!("if {tag} was withdrawn, narrow the policy so that it no longer fits, or pass --force"),
-        )),
-        Verdict::NotAVersion => Some(Code::PassedOver.at(
-            reading.at.clone(),
-            if tag.is_empty() { format!("{image} has no tag to follow") } else { format!("{image}:{tag} is no version, so there is nothing to follow") },
-            "give the image a rule of its own, such as `digest: true`, `semver` or `ignore: true`",
-        )),
-    };
-    let kept = &outcome.story.kept_back;
-    let held = kept.first().map(|best| {
-        let others = if kept.len() > 1 {
-            format!(" (so are {})", listed(kept[1..].iter().map(|kept| &kept.tag)))
-        } else {
-            String::new()
-        };
-        let is_unchecked = kept.iter().any(|kept| kept.why.is_unchecked());
-        Code::Held
-            .at(
-                reading.at.clone(),
-                format!("{image}:{} is kept back{others}: {}", best.tag, best.why),
-                "it is taken once it passes the policy's guards",
-            )
-            .with_severity(if is_unchecked { Severity::Warning } else { Severity::Note })
-    });
-    verdict.into_iter().chain(held).collect()
 }

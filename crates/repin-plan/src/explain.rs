@@ -13,7 +13,7 @@ use crate::inventory::place;
 use crate::objects::Named;
 use crate::trace::{Stage, View, Watch};
 use crate::units::Unit;
-use crate::{Change, Draft, Finding, Pin, Place, Plan, Survey};
+use crate::{Change, Code, Draft, Finding, Pin, Place, Plan, Survey};
 
 /// How far the stories of copied values are followed.
 const MAX_DEPTH: usize = 4;
@@ -284,7 +284,7 @@ fn is_fed(watch: &Watch, text: &Text, depth: usize) -> bool {
     })
 }
 
-fn steps(text: &Text, depth: usize) -> Vec<Step> {
+pub(crate) fn steps(text: &Text, depth: usize) -> Vec<Step> {
     let mut steps: Vec<_> = text.history().map(|text| step(text, depth)).collect();
     steps.reverse();
     steps.dedup_by(|new, old| (&new.value, &new.origins) == (&old.value, &old.origins));
@@ -344,11 +344,17 @@ impl Explanation {
             .collect();
         let mut findings = plan.findings;
         findings.extend(survey.check().findings);
+        // An automation whose path or branch is unknown may be the one that would serve these.
+        let is_unserved = survey
+            .pins
+            .iter()
+            .any(|pin| pin.owners.is_empty() && self.pins.contains(&pin.marked.value));
         findings.retain(|finding| {
             let on_same_line = |span: &Span| {
                 self.pins.iter().any(|pin| pin.same_file(span) && pin.line() == span.line())
             };
-            self.is_about(finding.span())
+            (is_unserved && finding.code == Code::UnknownVariable)
+                || self.is_about(finding.span())
                 || finding
                     .span()
                     .is_some_and(|span| on_same_line(span) || of_policies.contains(&span))
@@ -359,7 +365,7 @@ impl Explanation {
     }
 }
 
-fn policy_story(named: &Named, outcome: &Outcome) -> PolicyStory {
+pub(crate) fn policy_story(named: &Named, outcome: &Outcome) -> PolicyStory {
     let (story, choice) = (&outcome.story, outcome.choice());
     PolicyStory {
         policy: named.name.clone(),

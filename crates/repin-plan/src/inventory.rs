@@ -91,7 +91,7 @@ impl Survey {
     }
 }
 
-fn gaps(deployment: &Deployment, images: &[Image]) -> Vec<Gap> {
+pub(crate) fn gaps(deployment: &Deployment, images: &[Image]) -> Vec<Gap> {
     let render = &deployment.render;
     let gap = |reason: String, why: &Diagnostic| Gap {
         deployment: deployment.id.clone(),
@@ -154,7 +154,7 @@ impl Inventory {
 }
 
 /// `None` where there is no version to go by.
-fn newer(
+pub(crate) fn newer(
     image: &str,
     at: &Option<Span>,
     facts: &Facts,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use repin_gosyntax::template::{Options, TemplateError, Value};
-use repin_policy::{ImageName, Reference};
+use repin_policy::ImageName;
 use repin_source::Diagnostic;
 
 use crate::markers::Written;
@@ -23,7 +23,9 @@ impl Update {
     /// `1.0.0 -> 1.1.0`, or the digest where the tag stays.
     pub fn step(&self) -> String {
         match (&self.from, &self.to.digest) {
-            (Some(from), _) if **from != *self.to.tag => format!("{from} -> {}", self.to.tag),
+            (Some(from), _) if **from != *self.to.tag && !self.to.tag.is_empty() => {
+                format!("{from} -> {}", self.to.tag)
+            }
             (_, Some(digest)) => {
                 format!("{}@{}:{:.12}", self.to.tag, digest.algorithm(), digest.hex())
             }
@@ -38,7 +40,16 @@ impl Plan {
         let images: BTreeSet<(&str, &str)> = self
             .changes
             .iter()
-            .map(|change| (change.update.image.as_str(), &*change.update.to.tag))
+            .map(|change| {
+                (
+                    change.update.image.as_str(),
+                    if change.update.to.tag.is_empty() {
+                        "a digest"
+                    } else {
+                        &change.update.to.tag
+                    },
+                )
+            })
             .collect();
         let short = |image: &'_ str| image.rsplit('/').next().unwrap_or(image).to_owned();
         let titles = match Vec::from_iter(&images)[..] {
@@ -206,14 +217,7 @@ fn values(changes: &[&Change]) -> Value {
 }
 
 fn images(changes: &[&Change]) -> Value {
-    let reference = |update: &Update, name: &str| {
-        Reference {
-            name,
-            tag: Some(&update.to.tag),
-            digest: update.to.digest.as_ref().map(|digest| digest.as_str()),
-        }
-        .to_string()
-    };
+    let reference = |update: &Update, name: &str| update.to.of(name).to_string();
     let distinct: BTreeMap<String, &Update> = changes
         .iter()
         .map(|change| (reference(&change.update, &change.update.image), &*change.update))

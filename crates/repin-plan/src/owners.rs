@@ -41,6 +41,7 @@ pub(crate) struct Owners<'a> {
     /// Whether some automation could not be read, so that nobody knows what it covers.
     pub any_unknown: bool,
     pub branch: Option<&'a str>,
+    pub is_deployed: bool,
 }
 
 impl Owners<'_> {
@@ -161,12 +162,7 @@ impl Owners<'_> {
         let (here, there) = (self.branch.unwrap_or_default(), theirs.unwrap_or_default());
         let is_named =
             self.automations.iter().any(|automation| automation.branch.as_deref() == Some(here));
-        let is_deployed = self
-            .fleet
-            .deployments
-            .iter()
-            .any(|deployment| deployment.branch.as_deref() == Some(here));
-        if is_named || (is_deployed && self.options.writes) {
+        if is_named || (self.is_deployed && self.options.writes) {
             let message = format!(
                 "this file's automation updates the branch `{there}`, and this is `{here}`"
             );

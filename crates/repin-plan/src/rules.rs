@@ -25,6 +25,7 @@ pub(crate) struct Rules {
     /// The rules that have a glob, in the order of `globs`.
     globbed: Vec<usize>,
     globs: GlobSet,
+    pub of_other_branches: Vec<Arc<Named>>,
     /// Image Updater's rules, by deployment and image.
     of_updater: FxHashMap<(usize, ImageName), usize>,
 }
@@ -67,6 +68,7 @@ impl Rules {
         catalog: &Catalog,
         options: &Options,
         branch: Option<&str>,
+        is_deployed: bool,
     ) -> Result<(Self, Vec<Finding>), Diagnostic> {
         let (mut rules, mut findings, mut globs) =
             (Self::default(), Vec::new(), GlobSet::builder());
@@ -80,6 +82,9 @@ impl Rules {
                     .compile_matcher()
                     .is_match(branch.unwrap_or_default())
             {
+                if let Ok(Action::Choose(named) | Action::Use(named)) = action {
+                    rules.of_other_branches.push(named);
+                }
                 continue;
             }
             let mut within = FxHashSet::default();
@@ -107,7 +112,7 @@ impl Rules {
             });
         }
         rules.globs = globs.build().map_err(Diagnostic::new)?;
-        findings.extend(rules.add_image_updater(fleet, options, branch));
+        findings.extend(rules.add_image_updater(fleet, options, branch, is_deployed));
         Ok((rules, findings))
     }
 
@@ -116,9 +121,8 @@ impl Rules {
         fleet: &Fleet,
         options: &Options,
         branch: Option<&str>,
+        is_deployed: bool,
     ) -> Vec<Finding> {
-        let is_deployed = branch.is_some()
-            && fleet.deployments.iter().any(|deployment| deployment.branch.as_deref() == branch);
         let mut findings = Vec::new();
         for rule in fleet.updater_rules(options.live.as_ref().map_or(&[], |live| &live.objects)) {
             let Some(image) = rule.image else {
@@ -228,6 +232,8 @@ impl Rules {
             !matches!(self.rules[*rule].action, Action::Ignore)
                 && !one.has_marker(survey)
                 && survey.is_selected(one.deployment)
+                && (survey.other_branch(one.deployment).is_none()
+                    || self.rules[*rule].within.is_some())
                 && one.is_in_paths(survey)
         };
         let matched: Vec<_> = matched.into_iter().filter(is_bound).collect();

@@ -5,15 +5,17 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use repin_fleet::{Checkout, Fleet, Settings};
 use repin_kustomize::{Offline, Outside};
-use repin_policy::Reference;
-use repin_source::{Diagnostic, File, Span, TreePath};
+use repin_policy::{ImageName, Policy, Reference};
+use repin_source::{Diagnostic, Span, TreePath};
 use repin_yaml::ParseCache;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::config::{Config, path_globs};
 use crate::markers::{self, Marked, Part};
 use crate::objects::{Automation, Catalog, Live, Named, POLICY, Scope};
 use crate::owners::{Owner, Owners};
 use crate::rules::Rules;
+use crate::seals::Seals;
 use crate::silence::Silence;
 use crate::trace::Trace;
 use crate::{Code, Finding, counted};
@@ -76,9 +78,14 @@ pub struct Survey {
     pub(crate) options: Options,
     pub(crate) parsed: Arc<ParseCache>,
     pub(crate) rules: Rules,
+    pub(crate) seals: Seals,
     pub(crate) silence: Silence,
     /// For each deployment, whether `--in` takes it in.
     selected: Vec<bool>,
+    /// Whether a deployment follows this branch.
+    is_deployed: bool,
+    /// The policies that automations for other branches may use, by image.
+    of_other_branches: FxHashMap<ImageName, Vec<Arc<Named>>>,
     pub(crate) findings: Vec<Finding>,
     /// Policies that are broken and that no pin uses.
     pub(crate) idle_faults: Vec<Finding>,
@@ -104,6 +111,8 @@ impl Survey {
 
         let mut found = markers::search(&fleet, &parsed, &more_files);
         found.marked.sort_by(|a, b| a.value.cmp(&b.value));
+        let is_deployed = branch.is_some()
+            && fleet.deployments.iter().any(|deployment| deployment.branch == branch);
         let catalog = Catalog::new(&fleet, options.live.as_ref());
         let (automations, mut general) = catalog.automations();
         let owners = Owners {
@@ -113,13 +122,15 @@ impl Survey {
             automations: &automations,
             any_unknown: !general.is_empty(),
             branch: branch.as_deref(),
+            is_deployed,
         };
         let traces =
             Trace::all(&fleet, &found.marked.iter().map(Marked::telling).collect::<Vec<_>>());
+        let seals = Seals::default();
         let bound = found.marked.into_par_iter().zip(traces).map(|(marked, trace)| {
             let mut ownership = owners.of(&marked, &trace);
             let misfit = marked.misfit.clone().map(|misfit| Code::BadMarker.of(misfit));
-            if let Some(finding) = misfit.or_else(|| sealed(&marked.value)) {
+            if let Some(finding) = misfit.or_else(|| seals.over(&marked.value)) {
                 (ownership.owners, ownership.findings) = (Vec::new(), vec![finding]);
             }
             let is_selected = takes_in(&options, &selected, marked.value.path(), &trace.readers)
@@ -144,8 +155,9 @@ impl Survey {
         }
 
         let (rules, of_rules) =
-            Rules::read(&config, &fleet, &catalog, &options, branch.as_deref())?;
+            Rules::read(&config, &fleet, &catalog, &options, branch.as_deref(), is_deployed)?;
         findings.extend(of_rules);
+        let of_other_branches = of_other_branches(&catalog, &automations, branch.as_deref());
         let clustered: Vec<_> =
             catalog.all(POLICY).filter(|entry| matches!(entry.scope, Scope::Cluster(_))).collect();
         let broken = clustered.par_iter().filter_map(|entry| catalog.policy(entry).err());
@@ -160,8 +172,11 @@ impl Survey {
             options,
             parsed,
             rules,
+            seals,
             silence,
             selected,
+            is_deployed,
+            of_other_branches,
             findings,
             idle_faults,
         };
@@ -174,6 +189,20 @@ impl Survey {
     /// Whether `--in` takes in the deployment with this index.
     pub fn is_selected(&self, deployment: usize) -> bool {
         self.selected[deployment]
+    }
+
+    /// The branch that a deployment follows, where that is another one and this one is deployed too.
+    /// An edit here reaches it only by a later merge.
+    pub(crate) fn other_branch(&self, deployment: usize) -> Option<&str> {
+        let branch = self.fleet.deployments[deployment].branch.as_deref();
+        branch.filter(|_| self.is_deployed && branch != self.branch.as_deref())
+    }
+
+    /// Whether `tag` does not fit `policy`, and fits a policy that serves another branch.
+    pub(crate) fn is_promoted(&self, policy: &Policy, tag: &str) -> bool {
+        let automated = self.of_other_branches.get(&policy.subject.image).into_iter().flatten();
+        let mut others = automated.chain(&self.rules.of_other_branches).peekable();
+        others.peek().is_some() && !policy.fits(tag) && others.any(|other| other.policy.fits(tag))
     }
 
     pub(crate) fn ids(&self, deployments: &[usize]) -> Vec<String> {
@@ -227,31 +256,27 @@ impl Marked {
     }
 }
 
+fn of_other_branches(
+    catalog: &Catalog,
+    automations: &[Arc<Automation>],
+    branch: Option<&str>,
+) -> FxHashMap<ImageName, Vec<Arc<Named>>> {
+    let others = automations
+        .iter()
+        .filter(|automation| automation.branch.is_some() && automation.branch.as_deref() != branch);
+    let namespaces: FxHashSet<&str> =
+        others.map(|automation| automation.namespace.as_str()).collect();
+    let theirs = catalog.all(POLICY).filter(|entry| namespaces.contains(entry.namespace()));
+    let mut by_image: FxHashMap<ImageName, Vec<Arc<Named>>> = FxHashMap::default();
+    for named in theirs.filter_map(|entry| catalog.policy(entry).ok()) {
+        by_image.entry(named.policy.subject.image.clone()).or_default().push(named);
+    }
+    by_image
+}
+
 fn takes_in(options: &Options, selected: &[bool], path: &TreePath, readers: &[usize]) -> bool {
     (options.paths.is_empty() || options.paths.iter().any(|folder| path.is_within(folder)))
         && (options.within.is_empty() || readers.iter().any(|&reader| selected[reader]))
-}
-
-/// `encrypted-file`, where SOPS's checksum covers the plain values of the file too.
-pub(crate) fn sealed(value: &Span) -> Option<Finding> {
-    fn is_sealed(file: &File) -> bool {
-        let has_line = |starts: &[&str]| {
-            file.text()
-                .lines()
-                .any(|line| starts.iter().any(|start| line.trim_start().starts_with(start)))
-        };
-        file.text().contains("ENC[AES256_GCM")
-            && has_line(&["sops:", "\"sops\":", "sops_mac=", "[sops]"])
-            && !has_line(&["mac_only_encrypted: true", "sops_mac_only_encrypted=true"])
-    }
-    let help = "move the image to a file that is not encrypted, or encrypt with `mac_only_encrypted: true`";
-    (value.as_str().contains("ENC[") || is_sealed(value.file())).then(|| {
-        Code::EncryptedFile.at(
-            value.clone(),
-            "an edit here would break this SOPS file's checksum",
-            help,
-        )
-    })
 }
 
 /// A repository with no policies has them elsewhere, and that is one cause.

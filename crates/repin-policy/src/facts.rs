@@ -51,6 +51,17 @@ impl Need {
         }
     }
 
+    /// The same question about another subject.
+    pub fn about(mut self, other: Subject) -> Self {
+        let (Self::Tags(subject)
+        | Self::Digest(subject, _)
+        | Self::Time(subject, _)
+        | Self::Platforms(subject, _)
+        | Self::Signature(subject, ..)) = &mut self;
+        *subject = other;
+        self
+    }
+
     /// The fact that this could not be learnt.
     pub fn failed(self, error: ScanError) -> Fact {
         match self {
@@ -80,6 +91,17 @@ pub enum Fact {
 }
 
 impl Fact {
+    /// The same answer, for another subject.
+    pub fn about(mut self, other: Subject) -> Self {
+        let (Self::Tags(subject, _)
+        | Self::Digest(subject, ..)
+        | Self::Time(subject, ..)
+        | Self::Platforms(subject, ..)
+        | Self::Signature(subject, ..)) = &mut self;
+        *subject = other;
+        self
+    }
+
     pub fn error(&self) -> Option<&ScanError> {
         match self {
             Self::Tags(_, answer) => answer.as_ref().err(),

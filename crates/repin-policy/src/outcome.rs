@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::{Digest, Platform, ScanError};
+use crate::{Digest, Platform, Reference, ScanError};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
@@ -42,9 +42,18 @@ impl Outcome {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Choice {
+    /// Empty only where a person asks for an image by its digest alone.
     pub tag: Arc<str>,
     /// There whenever the policy, a guard or the pins call for one.
     pub digest: Option<Digest>,
+}
+
+impl Choice {
+    /// The image of this name, at this choice.
+    pub fn of<'a>(&'a self, name: &'a str) -> Reference<'a> {
+        let tag = Some(&*self.tag).filter(|tag| !tag.is_empty());
+        Reference { name, tag, digest: self.digest.as_ref().map(Digest::as_str) }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

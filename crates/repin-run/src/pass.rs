@@ -74,12 +74,22 @@ pub struct Pass<'a> {
 pub struct Planned {
     pub survey: Survey,
     pub plan: Plan,
+    /// What was planned from; `None` is the work tree.
+    pub commit: Option<Oid>,
 }
 
 impl Workspace {
     /// Surveys a commit, or the work tree.
     pub fn survey(&self, commit: Option<&Oid>, options: Options) -> Result<Survey, RunError> {
+        if let Some((_, survey)) = self.ahead.lock().take().filter(|(of, _)| Some(of) == commit) {
+            return Ok(survey);
+        }
         Ok(Survey::new(self.checkout(commit, TreeName::here())?, options)?)
+    }
+
+    /// Saves the next survey its work, if it is of this commit. Its options must be the same.
+    pub(crate) fn remember(&self, commit: Oid, survey: Survey) {
+        *self.ahead.lock() = Some((commit, survey));
     }
 
     /// Calls `read` with the history that leads to a commit, or to the work tree.
@@ -123,7 +133,7 @@ impl Pass<'_> {
                 let plan = workspace.with_history(&survey, commit, |history| {
                     gather(scanner, &mut self.facts, |facts| draft.plan(facts, history, now))
                 });
-                return Ok(Planned { survey, plan });
+                return Ok(Planned { survey, plan, commit: commit.cloned() });
             }
             Job::Set { images, within } => survey.set(images, within)?,
             Job::Promote { from, to, images } => survey.promote(from, to, images)?,
@@ -136,6 +146,6 @@ impl Pass<'_> {
             }
         };
         let plan = gather(scanner, &mut self.facts, |facts| request.plan(facts));
-        Ok(Planned { survey, plan })
+        Ok(Planned { survey, plan, commit: commit.cloned() })
     }
 }

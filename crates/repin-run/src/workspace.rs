@@ -4,9 +4,10 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use repin_fleet::Checkout;
 use repin_git::{GitError, Head, Oid, Remote, Repository};
-use repin_plan::{CONFIG_FILE, History, Revision};
+use repin_plan::{CONFIG_FILE, History, Revision, Survey};
 use repin_source::{File, Folder, Tree, TreeName, TreePath};
 
 use crate::RunError;
@@ -17,6 +18,8 @@ pub struct Workspace {
     pub repository: Option<Repository>,
     pub head: Head,
     pub remotes: Vec<Remote>,
+    /// A survey of a commit that was made ahead of need.
+    pub(crate) ahead: Mutex<Option<(Oid, Survey)>>,
 }
 
 impl Workspace {
@@ -37,7 +40,7 @@ impl Workspace {
             Some(repository) => rayon::join(|| repository.head(), || repository.remotes()),
             None => (Ok(Head { branch: None, commit: None }), Ok(Vec::new())),
         };
-        Ok(Self { root, repository, head: head?, remotes: remotes? })
+        Ok(Self { root, repository, head: head?, remotes: remotes?, ahead: Mutex::default() })
     }
 
     /// A bare clone, whose plans are all for commits of `branch`.
@@ -48,21 +51,27 @@ impl Workspace {
             repository: Some(repository),
             head,
             remotes: vec![remote],
+            ahead: Mutex::default(),
         }
     }
 
     /// Another checkout to read, from `DIR` or `DIR@REV`.
     pub fn other(written: &str) -> Result<Checkout, RunError> {
+        match Self::open_other(written)? {
+            (workspace, Some(revision)) => workspace.revision(revision, TreeName::other(written)),
+            (workspace, None) => workspace.checkout(None, TreeName::other(written)),
+        }
+    }
+
+    fn open_other(written: &str) -> Result<(Self, Option<&str>), RunError> {
         let at_revision =
             written.match_indices('@').map(|(at, _)| (&written[..at], &written[at + 1..]));
         let split = at_revision
             .filter(|_| !Path::new(written).is_dir())
             .find(|(folder, _)| Path::new(folder).is_dir());
-        let workspace = Self::open(Path::new(split.map_or(written, |(folder, _)| folder)))?;
-        match split {
-            Some((_, revision)) => workspace.revision(revision, TreeName::other(written)),
-            None => workspace.checkout(None, TreeName::other(written)),
-        }
+        let (folder, revision) =
+            split.map_or((written, None), |(folder, revision)| (folder, Some(revision)));
+        Ok((Self::open(Path::new(folder))?, revision))
     }
 
     pub fn root(&self) -> &Path {
@@ -142,6 +151,7 @@ impl History for Commits<'_> {
             let paths = commit.files.iter().map(|file| &file.path).collect();
             if visit(&Revision {
                 name,
+                time: commit.time,
                 is_update: commit.is_update(&self.authors),
                 paths,
                 before: &before,
@@ -160,5 +170,17 @@ impl History for Commits<'_> {
             .as_ref()?
             .read(path)
             .ok()
+    }
+
+    fn elsewhere(&self, file: &File, time: i64) -> Option<Arc<File>> {
+        // A checkout's tree is named as it was written for `--with`.
+        let written = file.tree().qualify(&TreePath::root());
+        let (workspace, revision) = Workspace::open_other(&written).ok()?;
+        let repository = workspace.repository?;
+        let tip = repository.resolve(revision.unwrap_or("HEAD")).ok()??;
+        let mut commits =
+            repository.history(&tip, [file.path().clone()]).ok()?.map_while(Result::ok);
+        let blob = commits.find(|commit| commit.time <= time)?.files.pop()?.new?;
+        repository.blobs().file(&blob, file.path()).ok()
     }
 }

@@ -25,12 +25,17 @@ pub trait History {
 
     /// A file as the newest commit has it.
     fn committed(&self, path: &TreePath) -> Option<Arc<File>>;
+
+    /// A file of another checkout as it was at `time`, where its history tells.
+    fn elsewhere(&self, file: &File, time: i64) -> Option<Arc<File>>;
 }
 
 /// One commit.
 pub struct Revision<'a> {
     /// Its short id and its subject.
     pub name: String,
+    /// In seconds since 1970.
+    pub time: i64,
     /// Whether repin, Flux or Image Updater made it as an update.
     pub is_update: bool,
     pub paths: Vec<&'a TreePath>,
@@ -51,6 +56,10 @@ impl History for NoHistory {
     }
 
     fn committed(&self, _: &TreePath) -> Option<Arc<File>> {
+        None
+    }
+
+    fn elsewhere(&self, _: &File, _: i64) -> Option<Arc<File>> {
         None
     }
 }

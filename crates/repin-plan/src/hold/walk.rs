@@ -12,11 +12,11 @@ use repin_source::{File, Span, Text, TreePath};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{History, Past, Revision, Version};
-use crate::Survey;
 use crate::address::{Addresses, document_of};
 use crate::draft::Step;
 use crate::markers::{Part, value_of};
 use crate::units::{Holder, Reading};
+use crate::{Named, Survey};
 
 /// A file at one point of the walk. It is parsed only if that cannot be avoided.
 #[derive(Default)]
@@ -34,8 +34,33 @@ impl State {
         self.addresses.get_or_init(|| self.file.as_ref().map(Addresses::of).unwrap_or_default())
     }
 
-    fn count(&self, text: &str) -> usize {
-        self.file.as_ref().map_or(0, |file| file.text().matches(text).count())
+    fn text(&self) -> &str {
+        self.file.as_ref().map_or("", |file| file.text())
+    }
+}
+
+/// Parsing a file takes about as long as searching it this many times.
+const SEARCHES_FOR_A_PARSE: usize = 200;
+
+/// The later of two versions of a file, without the lines that they both start or end with.
+struct Difference<'a>(&'a str);
+
+impl<'a> Difference<'a> {
+    /// `None` where searching it for that many values would take longer than parsing the file.
+    fn of(after: &'a str, before: &'a str, values: usize) -> Option<Self> {
+        fn shared<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> usize {
+            pairs.take_while(|(a, b)| a == b).map(|(line, _)| line.len()).sum()
+        }
+        let lines = |text: &'a str| text.split_inclusive('\n');
+        let start = shared(lines(after).zip(lines(before)));
+        let (a, b) = (&after[start..], &before[start..]);
+        let end = shared(lines(a).rev().zip(lines(b).rev()));
+        let a = &a[..a.len() - end];
+        (values * a.len() <= SEARCHES_FOR_A_PARSE * after.len()).then_some(Self(a))
+    }
+
+    fn keeps(&self, value: &str) -> bool {
+        !self.0.contains(value)
     }
 }
 
@@ -72,6 +97,13 @@ impl Place {
     }
 }
 
+struct Changed {
+    commit: String,
+    /// Counted from the newest commit of the walk.
+    number: usize,
+    time: i64,
+}
+
 /// One reading's way back through history.
 struct Trail<'a> {
     key: (usize, usize),
@@ -81,8 +113,12 @@ struct Trail<'a> {
     digest: Option<Place>,
     /// Where the policy is written.
     policy: Vec<Place>,
-    /// A person's last change and its number in the walk, with all that such changes replaced.
-    changed: Option<(String, usize)>,
+    named: &'a Named,
+    /// Whether its tag is one that another branch's policy chooses. Then a merge brought it here,
+    /// even one that was fast-forwarded or squashed and shows only that branch's update.
+    is_promoted: bool,
+    /// A person's last change, with all that such changes replaced.
+    changed: Option<Changed>,
     replaced: Vec<Version>,
     is_open: bool,
 }
@@ -117,16 +153,12 @@ impl Trail<'_> {
     }
 
     /// Whether the commit surely left the value alone, which spares parsing most versions of a file.
-    fn is_untouched(&self, after: &States, before: &States) -> bool {
+    fn is_untouched(&self, differences: &FxHashMap<&TreePath, Option<Difference>>) -> bool {
         let is_simple = self.changed.is_none() && self.tags.len() <= 1;
         is_simple
-            && self.places().all(|place| {
-                match (place, after.get(place.path()), before.get(place.path())) {
-                    (Place::At(span, _), Some(after), Some(before)) => {
-                        after.count(span.as_str()) == before.count(span.as_str())
-                    }
-                    (_, _, before) => before.is_none(),
-                }
+            && self.places().all(|place| match (place, differences.get(place.path())) {
+                (Place::At(span, _), Some(Some(difference))) => difference.keeps(span.as_str()),
+                (_, difference) => difference.is_none(),
             })
     }
 }
@@ -215,16 +247,28 @@ impl Walk<'_> {
 
         let after = |path: &TreePath| self.then.get(path).cloned().unwrap_or_default();
         let earlier = |path: &TreePath| before.get(path).cloned().unwrap_or_else(|| after(path));
+        let differences = before.iter().filter_map(|(path, before)| {
+            let values = self.by_path.get(path)?.len();
+            let after = self.then.get(path).map_or("", |after| after.text());
+            Some((path, Difference::of(after, before.text(), values)))
+        });
+        let differences = differences.collect();
         for index in touched {
             let trail: &mut Trail = &mut self.trails[index];
             let is_new = trail.places().all(|place| earlier(place.path()).file.is_none());
-            if !is_new && trail.is_untouched(&self.then, &before) {
+            if !is_new && trail.is_untouched(&differences) {
                 continue;
             }
             match (!is_new).then(|| trail.version(&self.now, &earlier)).flatten() {
                 Some(old) if Some(&old) == trail.version(&self.now, &after).as_ref() => {}
-                Some(old) if !revision.is_update => {
-                    trail.changed.get_or_insert_with(|| (revision.name.clone(), self.number));
+                Some(old)
+                    if !revision.is_update || (trail.is_promoted && trail.changed.is_none()) =>
+                {
+                    trail.changed.get_or_insert_with(|| Changed {
+                        commit: revision.name.clone(),
+                        number: self.number,
+                        time: revision.time,
+                    });
                     trail.replaced.push(old);
                 }
                 _ => {
@@ -253,7 +297,7 @@ impl Walk<'_> {
         };
         let now = |path: &TreePath| self.now.get(path).cloned().unwrap_or_default();
         let past = |trail: &Trail| {
-            let Some((commit, number)) = &trail.changed else {
+            let Some(Changed { commit, number, time }) = &trail.changed else {
                 return failure.filter(|_| trail.is_open).map(|why| Past::Unknown(why.to_owned()));
             };
             let current = trail.version(&self.now, &now)?;
@@ -270,6 +314,7 @@ impl Walk<'_> {
             // What is not committed yet is nobody's change.
             if trail.version(&self.now, &committed).as_ref() != Some(&current)
                 || trail.policy.iter().any(is_edited)
+                || is_edited_elsewhere(trail.named, *time, history)
             {
                 return None;
             }
@@ -290,6 +335,24 @@ impl Walk<'_> {
         };
         self.trails.iter().filter_map(|trail| Some((trail.key, past(trail)?))).collect()
     }
+}
+
+/// Whether a policy that stands in another checkout, or in a cluster, was edited after `time`.
+fn is_edited_elsewhere(named: &Named, time: i64, history: &dyn History) -> bool {
+    let mut sources: Vec<&Span> = named.sources.iter().filter(|span| !span.is_here()).collect();
+    sources.sort();
+    let is_edited = |spans: &[&Span]| {
+        let file = spans[0].file();
+        let Some(then) = history.elsewhere(file, time) else { return false };
+        let (now, then) = (Addresses::of(file), Addresses::of(&then));
+        spans
+            .iter()
+            .filter_map(|span| now.find(span))
+            .map(policy_of)
+            .any(|whole| !then.below(whole).eq(now.below(whole)))
+    };
+    named.edited_at.is_some_and(|edited| edited > time)
+        || sources.chunk_by(|a, b| a.same_file(b)).any(is_edited)
 }
 
 /// The part of an address that takes in a whole policy: an ImagePolicy's spec, or a rule.
@@ -371,6 +434,11 @@ fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
             tags,
             digest,
             policy,
+            named: &step.owner.policy,
+            is_promoted: reading
+                .tag
+                .as_ref()
+                .is_some_and(|tag| survey.is_promoted(&step.owner.policy.policy, tag)),
             changed: None,
             replaced: Vec::new(),
             is_open: true,

@@ -61,6 +61,10 @@ impl Found {
                     .at(at)
                     .with_help("save it as UTF-8"),
             );
+        } else if let Some(at) = lone_return(&text) {
+            let error = Diagnostic::new("a line ends in a carriage return alone");
+            let error = error.at(file.span(at..at + 1)).with_help("save it with LF or CRLF");
+            found.unreadable(&text, error);
         } else if is_yaml(file.path()) {
             yaml::search(&text, &mut found);
         } else {
@@ -107,7 +111,7 @@ impl Found {
     /// Reports text that cannot be read, if it has a marker that is not commented out.
     fn unreadable(&mut self, text: &Text, mut error: Diagnostic) {
         if let Some(marker) =
-            text.lines().find_map(lines::split).map(|(_, comment)| text.sub(comment))
+            text.split(['\n', '\r']).find_map(lines::split).map(|(_, comment)| text.sub(comment))
         {
             error.message = format!("the markers here cannot be served: {}", error.message);
             self.findings.push(
@@ -115,6 +119,12 @@ impl Found {
             );
         }
     }
+}
+
+/// Where a line ends for YAML, and not for Git or for an `.env` file's reader.
+fn lone_return(text: &str) -> Option<usize> {
+    let mut returns = text.match_indices('\r').map(|(at, _)| at);
+    returns.find(|at| !matches!(text.as_bytes().get(at + 1), None | Some(b'\r' | b'\n')))
 }
 
 /// Whether something that is meant as a marker, sound or not, follows `value` on its line.

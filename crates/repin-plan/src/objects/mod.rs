@@ -246,8 +246,20 @@ impl<'a> Catalog<'a> {
         Ok(named)
     }
 
-    /// Refuses an object whose `fields` hang on a variable that is not in Git.
+    /// Refuses an object whose `fields` hang on a variable that is not in Git, or on a render that fails.
     fn require_known(&self, entry: &Entry, subject: &str, fields: &[&str]) -> Result<(), Finding> {
+        let is_stray = entry.scope == Scope::Loose && !self.is_live;
+        if let Some(failed) = is_stray.then(|| self.fleet.failure_over(&entry.node)).flatten() {
+            let message = format!(
+                "{subject} is not known, because {} cannot be rendered and may change it",
+                failed.id
+            );
+            return Err(Code::PassedOver.at(
+                entry.span(),
+                message,
+                "`repin images` says why; until that is mended its pins stay as they are",
+            ));
+        }
         let mut texts = Vec::new();
         for node in fields
             .iter()

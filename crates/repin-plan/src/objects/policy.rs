@@ -31,6 +31,8 @@ pub struct Named {
     pub(crate) repository: Option<Node>,
     /// Each value that decides the choice. A later edit of one ends a hold.
     pub(crate) sources: Vec<Span>,
+    /// When a live policy's spec was last written, in seconds since 1970.
+    pub(crate) edited_at: Option<i64>,
 }
 
 impl Named {
@@ -45,6 +47,7 @@ impl Named {
             deliver: None,
             is_suspended: false,
             repository: None,
+            edited_at: None,
             sources,
         }
     }
@@ -164,6 +167,7 @@ impl<'a> PolicyReader<'a> {
             group,
             is_suspended: spec.suspend || scanned.suspend,
             repository: Some(repository.clone()),
+            edited_at: edited_at(object),
             sources,
             ..Named::new(format!("{}:{}", metadata("namespace"), metadata("name")), policy, span)
         })
@@ -211,6 +215,19 @@ impl<'a> PolicyReader<'a> {
             _ => Err(Diagnostic::new("this is no public key").with_help(help)),
         }
     }
+}
+
+/// The API server notes when each writer last changed the fields that it owns.
+fn edited_at(object: &Node) -> Option<i64> {
+    let writers = object
+        .at(&["metadata", "managedFields"])?
+        .items()
+        .iter()
+        .filter(|writer| writer.at(&["fieldsV1", "f:spec"]).is_some());
+    writers
+        .filter_map(|writer| writer.str_at(&["time"])?.parse().ok())
+        .map(jiff::Timestamp::as_second)
+        .max()
 }
 
 pub(crate) fn located<T>(result: Result<T, PolicyError>, text: &Text) -> Result<T, Diagnostic> {

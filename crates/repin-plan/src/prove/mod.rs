@@ -1,6 +1,7 @@
 //! Proof is a second render: apply the changes in memory, render again, and attribute what differs.
 
 mod diff;
+mod judge;
 mod probe;
 mod trial;
 
@@ -11,7 +12,7 @@ use repin_source::{Diagnostic, Edit};
 use trial::{Fault, Trial};
 
 use crate::place::Move;
-use crate::{Code, Finding, Proof, Survey, listed};
+use crate::{Code, Finding, Proof, Survey, Update, listed};
 
 pub(crate) struct Proven {
     /// Those that may be written, with the proof of each change filled in.
@@ -20,16 +21,16 @@ pub(crate) struct Proven {
     pub edits: Vec<Edit>,
 }
 
-/// Why a move is dropped, and which of its images is at fault where that is known.
+/// Why a move is dropped, and which of its updates are at fault where that is known.
 #[derive(Clone)]
 pub(crate) struct Refusal {
     pub why: Diagnostic,
-    pub image: Option<String>,
+    pub updates: Vec<Arc<Update>>,
 }
 
 impl From<Diagnostic> for Refusal {
     fn from(why: Diagnostic) -> Self {
-        Self { why, image: None }
+        Self { why, updates: Vec::new() }
     }
 }
 
@@ -51,6 +52,11 @@ pub(crate) fn prove(survey: &Survey, mut moves: Vec<Move>) -> Proven {
             } else {
                 fault.suspects.clone()
             };
+            if let [only] = suspects[..]
+                && let Some(known) = &mut guilt[only]
+            {
+                known.updates.extend(fault.refusal.updates.iter().cloned());
+            }
             // A suspect that is going anyway may explain this fault too; the next round tells.
             if suspects.iter().all(|&index| guilt[index].is_none()) {
                 culprits(survey, &all, &suspects, fault)

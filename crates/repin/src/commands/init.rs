@@ -28,6 +28,13 @@ impl Init {
         let workspace = context.workspace()?;
         let (survey, path) =
             (context.survey(&workspace, &[])?, TreePath::root().child(CONFIG_FILE));
+        if survey.fleet.deployments.is_empty() {
+            let message = "there is no kustomization, Flux Kustomization or Argo CD Application here, so rules would match nothing";
+            return Err(Error::new(
+                message,
+                "for a folder of plain manifests, run `kustomize create --autodetect` in it",
+            ));
+        }
         let text = survey.first_config();
         if !self.dry_run {
             if workspace.root().join(CONFIG_FILE).exists() {
@@ -41,6 +48,21 @@ impl Init {
                 .tree()
                 .edited(&[Splice::insert(&path, 0, &text)])
                 .map_err(Diagnostic::new)?;
+            // Flux applies every YAML file of a folder that has no kustomization, and the root may be one.
+            let after = survey.fleet.after(tree.clone());
+            let mut pairs = survey.fleet.deployments.iter().zip(&after.deployments);
+            if let Some((_, broken)) = pairs
+                .find(|(old, new)| old.render.failure.is_none() && new.render.failure.is_some())
+            {
+                return Err(Error::new(
+                    format!(
+                        "{} applies every YAML file of this repository, and would fail on repin.yaml",
+                        broken.id
+                    ),
+                    "first add a kustomization.yaml to the root, or name repin.yaml in `.sourceignore`; \
+                     with that file Flux no longer leaves out `.github/` and `.sops.yaml` by itself",
+                ));
+            }
             workspace.write(&tree.edits())?;
         }
 

@@ -50,6 +50,54 @@ fn an_edit_of_that_policy_ends_the_hold() {
 }
 
 #[test]
+fn a_revert_to_a_prefix_of_the_bad_tag_is_seen() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    repo.write("policy.yaml", policy("app", APP, "1.x"))
+        .write("a.yaml", pin("1.0.10"))
+        .commit("Set up");
+    repo.write("a.yaml", pin("1.0.1")).tags(APP, &["1.0.1", "1.0.10"]).commit("Go back");
+    assert_eq!(repo.json("plan").exits(0).findings(), HELD);
+}
+
+#[test]
+fn a_promotion_by_a_fast_forward_stands() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let rule = |branch| {
+        format!(
+            "- {{image: {APP}, branch: {branch}, filter: '^{branch}-(.*)', extract: $1, numerical: asc}}\n"
+        )
+    };
+    repo.write("repin.yaml", format!("images:\n{}{}", rule("main"), rule("release")))
+        .commit("Set up");
+    repo.tags(APP, &["main-1@2026-01-01", "release-2@2026-01-02"])
+        .git(&["switch", "-c", "release"]);
+    repo.json("update --commit").exits(0);
+    repo.git(&["switch", "main"]);
+    repo.git(&["merge", "--ff-only", "release"]);
+
+    assert_eq!(repo.json("plan").exits(0).findings(), ["held base/all.yaml:11"]);
+    assert_eq!(
+        repo.tags(APP, &["main-3@2026-01-03"]).json("plan").changes(),
+        ["base/all.yaml:11 main-3 verified"]
+    );
+}
+
+#[test]
+fn an_edit_of_the_policy_in_another_checkout_ends_the_hold() {
+    let sandbox = Sandbox::new();
+    let fleet = sandbox.init("fleet");
+    fleet.write("policy.yaml", policy("app", APP, "1.x")).commit("Add the policy");
+    let repo = reverted(&sandbox);
+    repo.write("policy.yaml", "").commit("Move the policy");
+    fleet.write("policy.yaml", policy("other", APP, "2.x") + &policy("app", APP, "1.x"));
+    assert_eq!(repo.json("plan --with ../fleet").exits(0).findings(), HELD);
+    fleet.write("policy.yaml", policy("app", APP, ">=1.1.0"));
+    assert_eq!(repo.json("plan --with ../fleet").exits(0).changes().len(), 1);
+}
+
+#[test]
 fn fluxs_own_commits_are_updates() {
     let sandbox = Sandbox::new();
     let repo = sandbox.init("repo");

@@ -55,6 +55,17 @@ fn a_promotion_carries_the_digest_and_takes_nothing_older() {
 }
 
 #[test]
+fn an_image_that_has_only_a_digest_is_promoted_as_that() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    for name in ["first", "second"] {
+        repo.json(&format!("set {APP}@{} --in staging", digest(name))).exits(0);
+        repo.json("promote app --from staging --to production").exits(0);
+        assert_eq!(deployed(&repo, "production")[0], format!("app@{}", digest(name)));
+    }
+}
+
+#[test]
 fn a_request_that_is_unclear_is_refused_with_the_choices() {
     let sandbox = Sandbox::new();
     let repo = overlays(&sandbox);

@@ -54,6 +54,21 @@ fn a_rule_for_all_writes_the_base_and_a_rule_for_one_adds_overrides() {
 }
 
 #[test]
+fn two_tags_of_one_image_each_get_their_own_override() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let all = workload("a", "nginx:1.25-alpine")
+        + &workload("b", "nginx:1.20")
+        + &workload("c", "nginx:latest");
+    repo.write("base/all.yaml", all).tags("nginx", &["1.27-alpine", "1.29"]);
+    repo.write("repin.yaml", "images: [{image: nginx, in: [staging], follow: minor}]")
+        .json("update")
+        .exits(0);
+    assert_eq!(deployed(&repo, "staging"), ["nginx:1.27-alpine", "nginx:1.29", "nginx:latest"]);
+    assert_eq!(deployed(&repo, "production"), ["nginx:1.25-alpine", "nginx:1.20", "nginx:latest"]);
+}
+
+#[test]
 fn the_first_rule_wins_and_markers_keep_rules_off() {
     let sandbox = Sandbox::new();
     let repo = overlays(&sandbox);

@@ -1,21 +1,19 @@
 //! `set` and `promote`: changes that a person asks for, with the same proof as an update's.
 
+mod from_ref;
+
 use std::cmp::Ordering;
 use std::sync::Arc;
 
 use repin_policy::{
     Choice, Digest, Facts, ImageName, Need, Reference, Story, Subject, compare_versions, is_tag,
 };
-use repin_source::{Diagnostic, Memo, Span, nearest};
+use repin_source::{Diagnostic, Span, nearest};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::address::Addresses;
 use crate::draft::lacking;
-use crate::markers::{Part, value_of};
 use crate::place::{Editors, Move, Target, Wish, settle};
-use crate::survey::sealed;
 use crate::targets::Deployed;
-use crate::units::{self, Holder, Unit};
 use crate::{Change, Code, Finding, Plan, Survey, Update, listed};
 
 /// What a person asked for, before the registry has had its say.
@@ -105,64 +103,6 @@ impl Survey {
         Ok(request)
     }
 
-    /// Gives each pin the value that it has in `other`, a survey of the revision `name`. Markers stay.
-    pub fn promote_from(
-        &self,
-        other: &Self,
-        name: &str,
-        images: &[String],
-    ) -> Result<Request<'_>, Diagnostic> {
-        let mut request = Request::new(self, true);
-        let (units, cut) = units::of_markers(&self.pins, |_| true);
-        let addresses = Memo::default();
-        let mut known: Vec<String> = Vec::new();
-        for unit in &units {
-            let image = self.image_of(unit);
-            known.extend(image.clone());
-            if images.is_empty() || image.as_ref().is_some_and(|image| is_named(image, images)) {
-                match self.marked_item(unit, image, other, name, &addresses) {
-                    Ok(item) => request.items.extend(item),
-                    Err(finding) => request.findings.push(finding),
-                }
-            }
-        }
-        request.findings.extend(cut);
-
-        let ruled = self.rules.bind(self).0.into_iter().filter_map(|unit| {
-            if let Holder::Deployed(target) = unit.holder { Some(*target) } else { None }
-        });
-        let ruled: Vec<Target> =
-            ruled.inspect(|target| known.push(target.reference().name.into())).collect();
-        let index: FxHashMap<&str, usize> = other
-            .fleet
-            .deployments
-            .iter()
-            .enumerate()
-            .map(|(index, theirs)| (theirs.id.as_str(), index))
-            .collect();
-        let theirs = Deployed::all(&other.fleet, &other.parsed, |_| !ruled.is_empty());
-        for targets in ruled.chunk_by(|a, b| a.deployment == b.deployment) {
-            let id = &self.fleet.deployments[targets[0].deployment].id;
-            let start =
-                theirs.partition_point(|one| Some(&one.deployment) < index.get(id.as_str()));
-            let count = theirs[start..]
-                .iter()
-                .take_while(|one| Some(&one.deployment) == index.get(id.as_str()))
-                .count();
-            let named =
-                targets.iter().filter(|target| is_named(target.reference().name, images)).cloned();
-            request.take(named, &theirs[start..start + count], &format!("{id} on {name}"));
-        }
-        match images
-            .iter()
-            .find(|image| !known.iter().any(|name| is_named(name, std::slice::from_ref(image))))
-        {
-            Some(image) => Err(Diagnostic::new(format!("no pin here is of `{image}`"))
-                .with_help("`repin check -o json` lists the pins")),
-            None => Ok(request),
-        }
-    }
-
     /// The deployments that these names mean, and their images. A name must not mean more than it seems to.
     fn deployed_in(
         &self,
@@ -204,94 +144,6 @@ impl Survey {
             deployments: vec![target.deployment],
             how: How::Deployed(Box::new(target)),
         }
-    }
-
-    /// The image that a unit of markers is of, going by its policy or else by its own text.
-    fn image_of(&self, unit: &Unit) -> Option<String> {
-        let Holder::Marked(held) = &unit.holder else { return None };
-        let pins = || held.iter().map(|(pin, _)| &self.pins[*pin]);
-        let deployed = || {
-            pins()
-                .flat_map(|pin| pin.trace.landings())
-                .map(|arrival| Reference::split(&arrival.value))
-                .find(|reference| reference.tag.is_some())
-        };
-        (pins().find_map(|pin| Some(pin.policy.as_ref()?.policy.name.clone())))
-            .or_else(|| unit.readings.iter().find_map(|reading| reading.name.clone()))
-            .or_else(|| Some(deployed()?.name.to_owned()))
-    }
-
-    fn marked_item(
-        &self,
-        unit: &Unit,
-        image: Option<String>,
-        other: &Self,
-        revision: &str,
-        addresses: &Memo<(bool, repin_source::TreePath), Arc<Addresses>>,
-    ) -> Result<Option<Item>, Finding> {
-        let Holder::Marked(held) = &unit.holder else { return Ok(None) };
-        let mut values = Vec::new();
-        for &(index, _) in held {
-            let (pin, path) = (&self.pins[index].marked, self.pins[index].marked.value.path());
-            let read = |is_ours: bool, survey: &Self| {
-                addresses.get_or(&(is_ours, path.clone()), || {
-                    Arc::new(
-                        survey
-                            .fleet
-                            .tree()
-                            .read(path)
-                            .map(|file| Addresses::of(&file))
-                            .unwrap_or_default(),
-                    )
-                })
-            };
-            let theirs = read(true, self)
-                .find(&pin.value)
-                .and_then(|address| read(false, other).get(address).cloned());
-            let new = theirs
-                .as_ref()
-                .map(|text| value_of(text))
-                .filter(|new| is_part(pin.marker.part, new))
-                .ok_or_else(|| {
-                    Code::PassedOver.at(
-                        pin.value.clone(),
-                        format!("{revision} has no such value in this place"),
-                        "set it with `repin set`, or bring the rest of that change here first",
-                    )
-                })?;
-            values.push((index, new.to_owned()));
-        }
-        let changed =
-            |(index, new): &&(usize, String)| self.pins[*index].marked.value.as_str() != new;
-        let Some((first, _)) = values.iter().find(changed) else { return Ok(None) };
-        if let Some(finding) = values
-            .iter()
-            .filter(changed)
-            .find_map(|(index, _)| sealed(&self.pins[*index].marked.value))
-        {
-            return Err(finding);
-        }
-
-        let part = |index: &usize| self.pins[*index].marked.marker.part;
-        let tagged = values
-            .iter()
-            .filter(|(index, _)| matches!(part(index), Part::Image | Part::Tag))
-            .min_by_key(|value| !changed(value));
-        let tag_of = |index: &usize, text: &str| units::reading(part(index), text).tag;
-        let (from, tag) = tagged.map_or((None, None), |(index, new)| {
-            (tag_of(index, self.pins[*index].marked.value.as_str()), tag_of(index, new))
-        });
-        let digest = values.iter().find_map(|(_, new)| Digest::parse(new.rsplit('@').next()?).ok());
-        let named = self.pins[*first].policy.as_ref().map(|named| named.policy.subject.clone());
-        Ok(Some(Item {
-            subject: named.or_else(|| Some(ImageName::parse(image.as_ref()?).ok()?.into())),
-            image: image.unwrap_or_else(|| self.pins[*first].marked.marker.name.clone()),
-            from,
-            to: Choice { tag: tag.unwrap_or_default().into(), digest },
-            at: Some(self.pins[*first].marked.value.clone()),
-            deployments: unit.deployments.clone(),
-            how: How::Marked(values.iter().filter(changed).cloned().collect()),
-        }))
     }
 }
 
@@ -449,19 +301,8 @@ fn is_older(
 
 fn choice(reference: Reference) -> Option<Choice> {
     let digest = reference.digest.map(Digest::parse).transpose().ok()?;
-    Some(Choice { tag: reference.tag.filter(|tag| is_tag(tag))?.into(), digest })
-}
-
-/// Whether text from another branch is what such a pin holds, and so is safe to splice in.
-fn is_part(part: Part, text: &str) -> bool {
-    let reference = Reference::split(text);
-    let is_sound = reference.tag.is_none_or(is_tag)
-        && reference.digest.is_none_or(|digest| Digest::parse(digest).is_ok());
-    match part {
-        Part::Image | Part::Name => is_sound && ImageName::parse(reference.name).is_ok(),
-        Part::Tag => is_sound && is_tag(reference.name) && reference.tag.is_none(),
-        Part::Digest => Digest::parse(text).is_ok(),
-    }
+    let is_sound = reference.tag.map_or(digest.is_some(), is_tag);
+    is_sound.then(|| Choice { tag: reference.tag.unwrap_or_default().into(), digest })
 }
 
 /// Whether `wanted` is empty, or names this image in full or by its last part.

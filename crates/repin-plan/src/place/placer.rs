@@ -1,0 +1,287 @@
+//! Offers each wish its ways in turn: at the value's origin, as an override, or beside its name.
+
+use crate::markers::Part;
+use crate::trace::{Arrival, Stage, Trace};
+use crate::{Change, Code, Finding, Severity, Survey, Update};
+use repin_source::{Diagnostic, File, Span, Splice, TreeName};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Editors, Move, Target, Wish};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    AtOrigin,
+    Override(usize),
+    AsWhole,
+    None,
+}
+
+impl Way {
+    fn next(self) -> Self {
+        match self {
+            Self::AtOrigin => Self::Override(0),
+            Self::Override(way) => Self::Override(way + 1),
+            Self::AsWhole | Self::None => Self::None,
+        }
+    }
+}
+
+fn nowhere(target: &Target, mut why: Diagnostic) -> Finding {
+    why.help.get_or_insert_with(|| "give the deployment a value of its own for this image, take in all deployments that share it, or ignore the image".into());
+    let finding = Code::NoPlace.of(why);
+    if target.is_named { finding } else { finding.with_severity(Severity::Warning) }
+}
+
+pub(super) struct Placer<'a> {
+    survey: &'a Survey,
+    wishes: Vec<Wish>,
+    /// For each wish: the way to try next, and why the first one failed.
+    ways: Vec<Way>,
+    refusals: Vec<Option<Finding>>,
+    editors: Editors,
+}
+
+impl<'a> Placer<'a> {
+    pub(super) fn new(survey: &'a Survey, wishes: Vec<Wish>) -> Self {
+        let (ways, refusals) = (vec![Way::AtOrigin; wishes.len()], vec![None; wishes.len()]);
+        Self { survey, wishes, ways, refusals, editors: Editors::default() }
+    }
+
+    /// Sends a move's wishes on to their next way: those for these updates, where the fault lies with some.
+    pub(super) fn reject(&mut self, one: &Move, why: &Finding, updates: &[Arc<Update>]) {
+        let step = |update: &Update| (update.image.clone(), update.from.clone(), update.to.clone());
+        let steps: FxHashSet<_> = updates.iter().map(|update| step(update)).collect();
+        let guilty: Vec<usize> = one
+            .wishes
+            .iter()
+            .copied()
+            .filter(|&index| steps.contains(&step(&self.wishes[index].update)))
+            .collect();
+        for &index in if guilty.is_empty() { &one.wishes } else { &guilty } {
+            self.ways[index] = self.ways[index].next();
+            self.refusals[index].get_or_insert_with(|| why.clone());
+        }
+    }
+
+    pub(super) fn give_up(&mut self, one: &Move, why: &Finding) {
+        for &index in &one.wishes {
+            (self.ways[index], self.refusals[index]) = (Way::None, Some(why.clone()));
+        }
+    }
+
+    pub(super) fn hopeless(&self) -> impl Iterator<Item = (&Wish, Finding)> {
+        (0..self.wishes.len()).filter(|&index| self.ways[index] == Way::None).map(|index| {
+            let wish = &self.wishes[index];
+            (
+                wish,
+                self.refusals[index].clone().unwrap_or_else(|| {
+                    nowhere(&wish.target, self.survey.fleet.why_no_override(&wish.want(None, 0)))
+                }),
+            )
+        })
+    }
+
+    /// Each wish at its present way. One that has no place there goes on to the next way at once.
+    pub(super) fn moves(&mut self) -> Vec<Move> {
+        let mut moves = self.in_place(Way::AtOrigin, Wish::at_origin);
+        moves.extend(self.overrides());
+        moves.extend(self.in_place(Way::AsWhole, Wish::as_whole));
+        for one in &mut moves {
+            one.aims = one.wishes.iter().map(|&index| self.wishes[index].clone()).collect();
+        }
+        for one in moves
+            .extract_if(.., |one| one.changes.iter().any(|change| self.forbids(change).is_some()))
+            .collect::<Vec<_>>()
+        {
+            one.changes
+                .iter()
+                .find_map(|change| self.forbids(change))
+                .inspect(|why| self.give_up(&one, why));
+        }
+        moves
+    }
+
+    fn forbids(&self, change: &Change) -> Option<Finding> {
+        let ignored = || {
+            Code::PassedOver.at(
+                change.span.clone(),
+                format!("{} would be written here, and repin.yaml ignores this file", change.new),
+                "",
+            )
+        };
+        (self.survey.seals.over(&change.span))
+            .or_else(|| self.survey.silence.leaves_alone(change.span.path()).then(ignored))
+    }
+
+    fn in_place(&mut self, way: Way, changes_of: fn(&Wish) -> Option<Vec<Change>>) -> Vec<Move> {
+        let fleet = &self.survey.fleet;
+        let trying: Vec<usize> =
+            (0..self.wishes.len()).filter(|&index| self.ways[index] == way).collect();
+        let in_target = |wish: &Wish, change: &Change| {
+            fleet.is_in_target(wish.target.deployment, &wish.target.write_back, &change.span)
+        };
+        let placed =
+            trying.iter().filter_map(|&index| Some((index, changes_of(&self.wishes[index])?)));
+        let placed: Vec<_> = placed
+            .filter(|(index, changes)| {
+                changes.iter().all(|change| in_target(&self.wishes[*index], change))
+            })
+            .collect();
+
+        // Wishes that share bytes make one move, if they agree on them.
+        let roots = crate::units::join(
+            placed.iter().map(|(_, changes)| changes.iter().map(|change| &change.span).collect()),
+        );
+        let mut joined: FxHashMap<usize, (Vec<usize>, Vec<Change>)> = FxHashMap::default();
+        for ((index, changes), root) in placed.iter().zip(roots) {
+            let (wishes, all) = joined.entry(root).or_default();
+            wishes.push(*index);
+            all.extend(changes.iter().cloned());
+        }
+        let mut joined: Vec<_> = joined.into_values().collect();
+        joined.sort_by_key(|(wishes, _)| wishes[0]);
+        for (_, changes) in &mut joined {
+            changes.sort_by(|a, b| (&a.span, &a.new).cmp(&(&b.span, &b.new)));
+            changes.dedup_by(|a, b| a.span == b.span && a.new == b.new);
+        }
+
+        let spans: Vec<Span> = joined
+            .iter()
+            .flat_map(|(_, changes)| changes)
+            .map(|change| change.span.clone())
+            .collect();
+        let mut traces = Trace::all(fleet, &spans).into_iter();
+        let mut moves = Vec::new();
+        for (wishes, changes) in joined {
+            let may_move = |deployment: usize| {
+                self.survey.other_branch(deployment).is_some()
+                    || wishes
+                        .iter()
+                        .any(|&index| self.wishes[index].target.peers.contains(&deployment))
+            };
+            let traces: Vec<Trace> = traces.by_ref().take(changes.len()).collect();
+            // What is pushed cannot share its bytes with what waits for a review.
+            let deliver = |index: usize| self.wishes[index].update.policy.as_ref()?.deliver;
+            let agree = changes.windows(2).all(|pair| pair[0].span != pair[1].span)
+                && wishes.windows(2).all(|pair| deliver(pair[0]) == deliver(pair[1]));
+            if agree && traces.iter().all(|trace| sharers(trace).all(may_move)) {
+                moves.push(Move { wishes, ..Move::in_place(changes, &self.editors) });
+            }
+        }
+        self.pass_over(&trying, &moves, way.next());
+        moves
+    }
+
+    fn overrides(&mut self) -> Vec<Move> {
+        let trying = (0..self.wishes.len()).filter_map(|index| {
+            if let Way::Override(way) = self.ways[index] { Some((index, way)) } else { None }
+        });
+        let (trying, mut ways): (Vec<usize>, Vec<usize>) = trying.unzip();
+        // An override that hides a marked pin carries its marker, so that updates go on.
+        let marker = |&index: &usize| {
+            self.survey
+                .pin_of(&self.wishes[index].target.telling())
+                .map(|pin| pin.marked.marker.policy())
+        };
+        let markers: Vec<_> = trying.iter().map(marker).collect();
+        let want =
+            |at: usize, way: usize| self.wishes[trying[at]].want(markers[at].as_deref(), way);
+
+        // Of two overrides that clash, as for two tags of one image, the later one takes its next way.
+        let fleet = &self.survey.fleet;
+        let overrides = loop {
+            let made = fleet.overrides(
+                &ways.iter().enumerate().map(|(at, &way)| want(at, way)).collect::<Vec<_>>(),
+            );
+            let placed: FxHashSet<usize> =
+                made.iter().flat_map(|added| &added.values).map(|(at, ..)| *at).collect();
+            let clashing: Vec<usize> = (0..ways.len())
+                .filter(|&at| {
+                    !placed.contains(&at) && !fleet.overrides(&[want(at, ways[at])]).is_empty()
+                })
+                .collect();
+            if clashing.is_empty() {
+                break made;
+            }
+            clashing.into_iter().for_each(|at| ways[at] += 1);
+        };
+        trying.iter().zip(ways).for_each(|(&index, way)| self.ways[index] = Way::Override(way));
+
+        let mut moves = Vec::new();
+        for added in overrides {
+            let (mut one, mut seen) = (Move::default(), FxHashSet::default());
+            for (want, splice, value) in added.values {
+                one.wishes.push(trying[want]);
+                if seen.insert((splice, value.clone())) {
+                    one.changes.push(self.hiding(
+                        &self.wishes[trying[want]],
+                        &added.splices[splice],
+                        &value,
+                    ));
+                    one.values.push((splice, value));
+                }
+            }
+            one.wishes.sort_unstable();
+            one.wishes.dedup();
+            moves.push(Move { splices: added.splices, ..one });
+        }
+        self.pass_over(&trying, &moves, Way::AsWhole);
+        moves
+    }
+
+    fn hiding(&self, wish: &Wish, splice: &Splice, value: &Range<usize>) -> Change {
+        let created = || File::new(TreeName::here(), splice.path.clone(), Vec::new());
+        let span = self
+            .survey
+            .fleet
+            .tree()
+            .read(&splice.path)
+            .unwrap_or_else(|_| created())
+            .span(splice.range.clone());
+        let change = Change::new(
+            &wish.update,
+            &span,
+            Part::Tag,
+            splice.text.get(value.clone()).unwrap_or_default().to_owned(),
+        );
+        Change {
+            old: wish.target.reference().tag.unwrap_or_default().to_owned(),
+            is_override: true,
+            ..change
+        }
+    }
+
+    /// Sends on the wishes among `tried` that are in none of the moves.
+    fn pass_over(&mut self, tried: &[usize], moves: &[Move], next: Way) {
+        let placed: FxHashSet<usize> =
+            moves.iter().flat_map(|one| one.wishes.iter().copied()).collect();
+        tried
+            .iter()
+            .filter(|index| !placed.contains(index))
+            .for_each(|&index| self.ways[index] = next);
+    }
+}
+
+/// The deployments that read a place, even if they override its value. One that only carries the
+/// value to another, in a spec or a ConfigMap, does not count.
+fn sharers(trace: &Trace) -> impl Iterator<Item = usize> {
+    let carries = |arrival: &Arrival| arrival.stage == Stage::HandedOn || arrival.carries_values();
+    let mut only_carries: FxHashMap<usize, bool> = FxHashMap::default();
+    for arrival in trace.arrivals.iter().chain(&trace.overwritten) {
+        *only_carries.entry(arrival.deployment).or_insert(true) &= carries(arrival);
+    }
+    // A spec or a variable that a deployment is given and does not use is no place that it reads.
+    let unseen = trace
+        .file_readers
+        .iter()
+        .copied()
+        .filter(|reader| !only_carries.contains_key(reader))
+        .collect::<Vec<_>>();
+    only_carries
+        .into_iter()
+        .filter(|(_, carries)| !carries)
+        .map(|(deployment, _)| deployment)
+        .chain(unseen)
+}

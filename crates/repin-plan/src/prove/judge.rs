@@ -1,0 +1,317 @@
+//! What one deployment's second render says of the changes that it was given.
+
+use super::Refusal;
+use super::diff::{Difference, differences};
+use super::trial::{Evidence, Fault, Trial};
+use crate::markers::{Part, is_yaml};
+use crate::place::Move;
+use crate::trace::{Stage, Watch, is_carrier};
+use crate::{Change, Effect, Survey};
+use std::sync::Arc;
+
+use repin_fleet::{Deployment, Image, Release, Render};
+use repin_policy::Reference;
+use repin_source::{Diagnostic, Edit, Span, Text};
+use repin_yaml::{Kind, Outline, Value, go_float, looks_typed, resolve, resolve_1_1};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// The changes of a trial, each with its move's index and its place in the edited tree.
+pub(super) struct Subjects<'a> {
+    pub survey: &'a Survey,
+    pub moves: &'a [&'a Move],
+    pub changes: Vec<(usize, &'a Change, Span)>,
+    pub watch: Watch,
+}
+
+impl Subjects<'_> {
+    fn fault(
+        &self,
+        deployment: Option<usize>,
+        changes: impl IntoIterator<Item = usize>,
+        why: impl Into<Refusal>,
+    ) -> Fault {
+        let mut suspects: Vec<usize> =
+            changes.into_iter().map(|index| self.changes[index].0).collect();
+        suspects.sort_unstable();
+        suspects.dedup();
+        Fault { deployment, suspects, refusal: why.into() }
+    }
+
+    /// An edited file is parsed again, also where no deployment reads it.
+    pub(super) fn damage(&self, edit: &Edit) -> Option<Fault> {
+        let outline = |file| Outline::of(&Text::of(file));
+        let error = is_yaml(edit.new.path()).then(|| outline(&edit.new).err())??;
+        edit.old.as_ref().is_none_or(|old| outline(old).is_ok()).then(|| {
+            let inside = (0..self.changes.len())
+                .filter(|&index| self.changes[index].2.path() == edit.new.path());
+            self.fault(
+                None,
+                inside,
+                Diagnostic::new(format!(
+                    "{} would no longer parse: {}",
+                    edit.new.path(),
+                    error.message
+                )),
+            )
+        })
+    }
+
+    pub(super) fn judge(&self, index: usize, new: &Deployment) -> Trial {
+        let (before, after) = (&*self.survey.fleet.deployments[index].render, &*new.render);
+        let (mut trial, read) = (Trial::default(), self.watch.read_by(after));
+        if let (Some(failure), None) = (&after.failure, &before.failure) {
+            let why =
+                Diagnostic::new(format!("{} would no longer render: {}", new.id, failure.message));
+            trial.faults.push(self.fault(
+                Some(index),
+                read,
+                why.with_related(failure.span.clone(), "fails here"),
+            ));
+            return trial;
+        }
+
+        let gap = after
+            .failure
+            .iter()
+            .chain(&after.gaps)
+            .chain(after.releases.iter().flat_map(|release| &release.gaps))
+            .next();
+        for &change in &read {
+            let unknown = gap.map(|gap| {
+                Evidence::Unknown(format!("{} cannot be rendered whole: {}", new.id, gap.message))
+            });
+            trial.evidence.push((change, index, unknown.unwrap_or(Evidence::Read)));
+        }
+        let fed: Vec<Vec<usize>> =
+            after.releases.iter().map(|release| self.feeding(release, &read)).collect();
+        let differences = differences(before, after);
+        for difference in
+            differences.iter().filter(|difference| difference.stage != Stage::HandedOn)
+        {
+            match difference.stage {
+                Stage::Values(at) if after.releases[at].manifests.is_ok() => {
+                    // The chart prints something else than the number's digits.
+                    let made =
+                        || differences.iter().filter(|made| made.stage == Stage::Manifest(at));
+                    let is_lost = made().next().is_some()
+                        && !made().any(|made| made.new.text.contains(difference.new.as_str()));
+                    let causes =
+                        self.watch.hits(&difference.new.text).into_iter().filter(|_| is_lost);
+                    trial.faults.extend(
+                        causes.filter_map(|cause| self.alteration(index, cause, difference)),
+                    );
+                }
+                _ => self.attribute(&mut trial, index, new, difference, &fed),
+            }
+        }
+        trial.faults.extend(self.strays(index, new, before, &read));
+        trial
+    }
+
+    /// The changes that a release is given, as values or in its chart's own files.
+    fn feeding(&self, release: &Release, read: &[usize]) -> Vec<usize> {
+        let in_chart = |index: &usize| {
+            release
+                .chart
+                .as_ref()
+                .is_some_and(|chart| self.changes[*index].2.path().is_within(chart))
+        };
+        let mut fed: Vec<usize> =
+            release.layers.iter().flat_map(|layer| self.watch.hits_in(layer)).collect();
+        fed.extend(read.iter().copied().filter(in_chart));
+        fed.sort_unstable();
+        fed.dedup();
+        fed
+    }
+
+    fn attribute(
+        &self,
+        trial: &mut Trial,
+        index: usize,
+        new: &Deployment,
+        difference: &Difference,
+        fed: &[Vec<usize>],
+    ) {
+        let mut causes = self.watch.hits(&difference.new.text);
+        let (mut verifies, mut ends, mut is_guess) = (new.render.failure.is_none(), None, false);
+        match difference.stage {
+            // A ConfigMap that only carries a release's values is no workload.
+            Stage::Applied if is_carrier(difference.object) => {
+                causes.retain(|cause| !fed.iter().any(|fed| fed.contains(cause)));
+            }
+            Stage::Applied | Stage::HandedOn => {}
+            Stage::Values(at) => {
+                let Release { manifests, is_applied, id, .. } = &new.render.releases[at];
+                verifies &= is_applied;
+                ends = manifests
+                    .as_ref()
+                    .err()
+                    .map(|why| format!("proof ends at the values of {id}: {}", why.message));
+            }
+            Stage::Manifest(at) => {
+                let shows =
+                    |cause: &&usize| difference.new.text.contains(telling(self.changes[**cause].1));
+                let by_text: Vec<usize> = fed[at].iter().filter(shows).copied().collect();
+                let same_text = |a: &usize| {
+                    by_text
+                        .iter()
+                        .filter(|b| {
+                            telling(self.changes[**b].1).contains(telling(self.changes[*a].1))
+                        })
+                        .count()
+                };
+                is_guess = by_text.iter().any(|cause| same_text(cause) > 1);
+                causes.retain(|cause| !by_text.contains(cause));
+                causes.extend(by_text);
+            }
+        }
+
+        for cause in causes {
+            let wanted = telling(self.changes[cause].1);
+            trial.faults.extend(self.alteration(index, cause, difference));
+            let (old, text) = difference.shown(wanted);
+            let effect = Effect {
+                deployment: new.id.clone(),
+                object: difference.object.to_string(),
+                field: difference.field.clone(),
+                old,
+                new: text,
+            };
+            trial.evidence.push((
+                cause,
+                index,
+                Evidence::Arrives { effect, verifies, ends: ends.clone(), is_guess },
+            ));
+        }
+    }
+
+    fn alteration(&self, index: usize, cause: usize, difference: &Difference) -> Option<Fault> {
+        let wanted = telling(self.changes[cause].1);
+        let message = format!(
+            "{wanted} would arrive in {} of {} as {}",
+            difference.field,
+            difference.object,
+            altered(difference, wanted)?
+        );
+        let help = "keep it text where it is used: with `| quote` in a chart, or as part of a longer value such as the whole image";
+        Some(self.blame(index, &[cause], Diagnostic::new(message).with_help(help)))
+    }
+
+    /// A fault that these very changes cause.
+    fn blame(&self, deployment: usize, causes: &[usize], why: Diagnostic) -> Fault {
+        let updates =
+            causes.iter().map(|&cause| Arc::clone(&self.changes[cause].1.update)).collect();
+        self.fault(Some(deployment), causes.iter().copied(), Refusal { why, updates })
+    }
+
+    /// Images that would move although no change is meant for them, and targets that would not.
+    fn strays(
+        &self,
+        index: usize,
+        new: &Deployment,
+        before: &Render,
+        read: &[usize],
+    ) -> Vec<Fault> {
+        let key = |image: &Image| (image.object.clone(), image.field.clone());
+        let old: FxHashMap<_, Text> =
+            before.images().into_iter().map(|image| (key(&image), image.reference)).collect();
+        let readers: FxHashSet<usize> = read.iter().map(|&change| self.changes[change].0).collect();
+        let aims = readers
+            .iter()
+            .flat_map(|&one| self.moves[one].aims.iter().map(move |wish| (one, wish)));
+        let mut aims: FxHashMap<_, _> = aims
+            .filter(|(_, wish)| wish.target.deployment == index && wish.target.is_rendered)
+            .map(|aim| (key(&aim.1.target.image), aim))
+            .collect();
+
+        let mut faults = Vec::new();
+        for image in new.render.images() {
+            let now = &image.reference;
+            let aim = aims.remove(&key(&image));
+            let was = old.get(&key(&image)).unwrap_or(now);
+            if aim.map_or(was == now, |(_, wish)| wish.is_met_by(now)) {
+                continue;
+            }
+            // A marker's place is the user's own choice, so it may move whatever takes its text.
+            let is_marker = |cause: &usize| self.moves[self.changes[*cause].0].aims.is_empty();
+            let causes = image.values.iter().chain([now]).flat_map(|value| self.watch.hits(value));
+            let (markers, chosen): (Vec<usize>, Vec<usize>) = causes.partition(is_marker);
+            let by_text = |cause: &usize| {
+                image.release.is_some() && now.contains(telling(self.changes[*cause].1))
+            };
+            let also = || {
+                Diagnostic::new(format!(
+                    "it would also move {was} to {now} in {} of {}",
+                    image.object, new.id
+                ))
+            };
+
+            faults.extend(match aim {
+                None if self.survey.other_branch(index).is_some() => None,
+                _ if !chosen.is_empty() && was != now => Some(self.blame(index, &chosen, also())),
+                Some((one, wish)) => {
+                    let why = Diagnostic::new(format!(
+                        "{} would run {now} in {} all the same",
+                        new.id, image.object
+                    ));
+                    let writer = image.values.iter().find_map(|value| value.step()?.at.clone());
+                    let refusal = Refusal {
+                        why: why.with_related(writer, "has the last word"),
+                        updates: vec![Arc::clone(&wish.update)],
+                    };
+                    Some(Fault { deployment: Some(index), suspects: vec![one], refusal })
+                }
+                None if !markers.is_empty()
+                    || read.iter().any(|cause| is_marker(cause) && by_text(cause)) =>
+                {
+                    None
+                }
+                None => Some(self.fault(Some(index), read.iter().copied(), also())),
+            });
+        }
+        faults
+    }
+}
+
+/// The part of a change's new text that shows its arrival.
+fn telling(change: &Change) -> &str {
+    let (old, new) = (Reference::split(&change.old), Reference::split(&change.new));
+    match change.part {
+        Part::Image if new.tag != old.tag => new.tag.unwrap_or(&change.new),
+        Part::Image if new.digest != old.digest => new.digest.unwrap_or(&change.new),
+        Part::Tag if new.name != old.name => new.name,
+        _ => &change.new,
+    }
+}
+
+/// How `wanted` arrives, if that is not as the text that it is.
+fn altered(difference: &Difference, wanted: &str) -> Option<String> {
+    let (new, is_values) = (difference.new, matches!(difference.stage, Stage::Values(_)));
+    let printed = |value: Value| match value {
+        Value::Str(_) => None,
+        // Helm's values pass through JSON, where every number is a float.
+        Value::Int(number) if is_values => Some(go_float(number as f64)),
+        Value::Int(number) => Some(number.to_string()),
+        Value::Float(number) => Some(go_float(number)),
+        Value::Bool(value) => Some(value.to_string()),
+        Value::Timestamp(time) => Some(time),
+        Value::Null => Some("null".to_owned()),
+    };
+    match printed(new.value()) {
+        Some(typed) if new.text.contains(wanted) => {
+            let was_text = !is_values && difference.old.is_some_and(|old| old.kind == Kind::Str);
+            (!typed.contains(wanted) || was_text || new.kind == Kind::Null)
+                .then(|| format!("{typed}, which is no longer text"))
+        }
+        Some(typed) => looks_typed(wanted).then_some(typed),
+        // It was a number somewhere on its way, and is text again.
+        None if !new.text.contains(wanted) => {
+            let forms = [resolve(wanted), resolve_1_1(wanted)].into_iter().filter_map(printed);
+            forms
+                .chain(wanted.parse().ok().map(go_float))
+                .any(|form| new.text.contains(&form))
+                .then(|| new.text.to_string())
+        }
+        None => None,
+    }
+}
