@@ -188,11 +188,11 @@ impl Specs {
 
     /// Each type that can be referred to, with the fields that do so, in the order of their repair.
     pub(crate) fn references(&self) -> Vec<(Type<'_>, &[FieldSpec])> {
-        let own = self.own.iter().map(|(purpose, _)| purpose);
-        let mut all: Vec<_> = (own.chain(defaults::references()))
-            .filter_map(|purpose| match purpose {
+        let own = self.own.iter().map(|(purpose, specs)| (purpose, &specs[..]));
+        let mut all: Vec<_> = (own.chain(defaults::references().filter(|_| self.has_defaults)))
+            .filter_map(|(purpose, specs)| match purpose {
                 Purpose::Reference([group, version, kind]) => {
-                    Some((Type { group, version, kind }, self.get(purpose)))
+                    Some((Type { group, version, kind }, specs))
                 }
                 _ => None,
             })

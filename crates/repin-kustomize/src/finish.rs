@@ -30,7 +30,7 @@ impl Run<'_> {
         let mut resources = objects.into_vec();
         references::repair(&mut resources, &specs)?;
         self.expand_vars(&mut resources, &vars, &specs)?;
-        resources.iter().try_for_each(|resource| load::check_identity(&resource.node))?;
+        each(&mut resources, |resource| load::check_identity(&resource.node))?;
         resources.retain(|resource| {
             resource
                 .annotation("config.kubernetes.io/local-config")

@@ -75,9 +75,7 @@ impl LabelSelector {
     /// `labels` is an object's map of labels, if it has one.
     pub fn matches(&self, labels: Option<&Node>) -> bool {
         self.0.iter().all(|(key, test)| {
-            let value = labels
-                .and_then(|labels| labels.get(key))
-                .map(|value| value.as_scalar().map_or("", |value| value.as_str()));
+            let value = labels.and_then(|labels| labels.get(key)).map(label_value);
             let is_among = |values: &[String]| values.iter().any(|one| Some(one.as_str()) == value);
             let number = || value.and_then(|value| value.parse::<i64>().ok());
             match test {
@@ -90,6 +88,18 @@ impl LabelSelector {
             }
         })
     }
+
+    /// A label that all it matches must have.
+    pub(crate) fn required(&self) -> Option<(&str, &str)> {
+        self.0.iter().find_map(|(key, test)| match test {
+            Test::In(values) if values.len() == 1 => Some((key.as_str(), values.first()?.as_str())),
+            _ => None,
+        })
+    }
+}
+
+pub(crate) fn label_value(value: &Node) -> &str {
+    value.as_scalar().map_or("", |value| value.as_str())
 }
 
 fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {

@@ -4,9 +4,11 @@ use std::hash::{BuildHasher, Hash};
 
 use rayon::prelude::*;
 use repin_source::Diagnostic;
+use repin_yaml::Node;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Result;
+use crate::labels::label_value;
 use crate::resource::{Id, Resource};
 
 /// Bases that include each other twice double the count at each level.
@@ -28,18 +30,33 @@ pub(crate) fn each<T: Send>(
 
 /// Positions by the hash of a key. Entries go stale, so what it finds must be checked.
 #[derive(Default)]
-pub(crate) struct Index(FxHashMap<u64, Vec<usize>>);
+pub(crate) struct Index(FxHashMap<u64, Positions>);
+
+/// Nearly every key has one position, which needs no allocation.
+enum Positions {
+    One(usize),
+    Many(Vec<usize>),
+}
 
 impl Index {
     pub(crate) fn add(&mut self, key: impl Hash, position: usize) {
-        let positions = self.0.entry(FxBuildHasher.hash_one(key)).or_default();
-        if positions.last() != Some(&position) {
-            positions.push(position);
+        let positions =
+            self.0.entry(FxBuildHasher.hash_one(key)).or_insert(Positions::One(position));
+        match positions {
+            Positions::One(only) if *only != position => {
+                *positions = Positions::Many(vec![*only, position])
+            }
+            Positions::Many(all) if all.last() != Some(&position) => all.push(position),
+            _ => {}
         }
     }
 
     pub(crate) fn get(&self, key: impl Hash) -> &[usize] {
-        self.0.get(&FxBuildHasher.hash_one(key)).map_or(&[], Vec::as_slice)
+        match self.0.get(&FxBuildHasher.hash_one(key)) {
+            None => &[],
+            Some(Positions::One(only)) => std::slice::from_ref(only),
+            Some(Positions::Many(all)) => all,
+        }
     }
 }
 
@@ -51,6 +68,8 @@ pub(crate) struct Objects {
     current: Option<Index>,
     /// By each name that an object has had, alone and with its namespace.
     names: Option<Index>,
+    /// By each label that an object has had.
+    labels: Option<Index>,
     may_clash: bool,
 }
 
@@ -82,6 +101,7 @@ impl Objects {
             .with_help("look for bases that are included many times over"));
         }
         self.all.push(resource);
+        self.index_labels(self.all.len() - 1, &[]);
         if self.current.is_none() {
             return self.check_unique();
         }
@@ -123,7 +143,7 @@ impl Objects {
 
     /// The objects that now have this name, or once had it, and maybe others; all if there is no name.
     pub(crate) fn near(&mut self, name: Option<&str>, namespace: Option<&str>) -> Vec<usize> {
-        let mut found: Vec<usize> = match name {
+        let found = match name {
             None => (0..self.all.len()).collect(),
             Some(name) => {
                 let names = self.names.get_or_insert_with(|| {
@@ -136,6 +156,28 @@ impl Objects {
                 names.get((name, namespace)).to_vec()
             }
         };
+        self.living(found)
+    }
+
+    /// The objects that have this label, and maybe others.
+    pub(crate) fn labelled(&mut self, label: (&str, &str)) -> Vec<usize> {
+        if self.labels.is_none() {
+            self.labels = Some(Index::default());
+            (0..self.all.len()).for_each(|position| self.index_labels(position, &[]));
+        }
+        let key = FxBuildHasher.hash_one(label);
+        self.living(self.labels.as_ref().map_or(&[][..], |labels| labels.get(key)).to_vec())
+    }
+
+    /// Enters an object under those of its labels that are not `known`.
+    fn index_labels(&mut self, position: usize, known: &[u64]) {
+        if let Some(labels) = &mut self.labels {
+            let new = label_keys(&self.all[position]).filter(|key| !known.contains(key));
+            new.for_each(|key| labels.add(key, position));
+        }
+    }
+
+    fn living(&self, mut found: Vec<usize>) -> Vec<usize> {
         found.sort_unstable();
         found.dedup();
         found.retain(|position| !self.all[*position].is_gone());
@@ -186,7 +228,9 @@ impl Objects {
     ) -> T {
         let hash = |resource: &Resource| FxBuildHasher.hash_one(resource.id());
         let before = hash(&self.all[position]);
+        let labels = self.labels.as_ref().map(|_| Vec::from_iter(label_keys(&self.all[position])));
         let result = change(&mut self.all[position]);
+        self.index_labels(position, &labels.unwrap_or_default());
         if hash(&self.all[position]) != before {
             // Two objects may share an identity for a while.
             self.may_clash |= self.index(position).is_err();
@@ -199,9 +243,14 @@ impl Objects {
         &mut self,
         change: impl Fn(&mut Resource) -> Result<()> + Send + Sync,
     ) -> Result<()> {
-        (self.current, self.names) = (None, None);
+        (self.current, self.names, self.labels) = (None, None, None);
         each(&mut self.all, |resource| if resource.is_gone() { Ok(()) } else { change(resource) })
     }
+}
+
+fn label_keys(resource: &Resource) -> impl Iterator<Item = u64> {
+    let labels = resource.metadata("labels").map_or(&[][..], Node::entries).iter();
+    labels.map(|(key, value)| FxBuildHasher.hash_one((key.as_str(), label_value(value))))
 }
 
 /// A selector may pair an object's first name with its current namespace, or the other way round.

@@ -212,7 +212,10 @@ impl Resource {
             namespace: self.metadata("namespace").and_then(Node::as_text).cloned(),
             is_cluster_scoped: self.is_cluster_scoped,
         };
-        self.notes_mut().previous.push(now);
+        let previous = &mut self.notes_mut().previous;
+        // Most objects are renamed once, and a first push would make room for four.
+        previous.reserve_exact(usize::from(previous.is_empty()));
+        previous.push(now);
     }
 
     /// Catches up after a write that could have changed anything.

@@ -138,8 +138,12 @@ impl Selector {
 
     /// A patch's test: name and namespace may each be the first or the current one.
     pub(crate) fn select(&self, objects: &mut Objects) -> Result<Vec<usize>> {
+        let near = match self.labels.as_ref().ok().and_then(|[labels, _]| labels.required()) {
+            Some(label) if self.name.only().is_none() => objects.labelled(label),
+            _ => self.near(objects),
+        };
         let mut selected = Vec::new();
-        for position in self.near(objects) {
+        for position in near {
             let resource = objects.get(position);
             let now = resource.id();
             let either = |pattern: &Whole, part: fn(Id) -> &str| {

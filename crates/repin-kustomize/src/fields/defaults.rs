@@ -70,8 +70,8 @@ pub(super) fn of(purpose: &Purpose) -> &'static [FieldSpec] {
     }
 }
 
-pub(super) fn references<'a>() -> impl Iterator<Item = &'a Purpose> {
-    REFERRERS.iter().map(|(purpose, _)| purpose)
+pub(super) fn references<'a>() -> impl Iterator<Item = (&'a Purpose, &'a [FieldSpec])> {
+    REFERRERS.iter().map(|(purpose, specs)| (purpose, &specs[..]))
 }
 
 static REFERRERS: LazyLock<Vec<(Purpose, Vec<FieldSpec>)>> = LazyLock::new(|| {

@@ -60,12 +60,11 @@ impl<'a> Known<'a> {
     fn new(all: &'a [Resource]) -> Self {
         let mut known = Self { all, by_name: Index::default(), moves: FxHashSet::default() };
         for (position, resource) in all.iter().enumerate() {
-            let now = resource.id().namespace;
-            for namespace in [None, Some(now)] {
-                known.moves.insert((resource.first_id().namespace, namespace));
-                resource
-                    .previous_ids()
-                    .for_each(|id| known.by_name.add((id.name, namespace), position));
+            let (first, now) = (resource.first_id().namespace, resource.id().namespace);
+            known.moves.extend([(first, None), (first, Some(now))]);
+            for id in resource.previous_ids() {
+                known.by_name.add((id.name, None::<&str>), position);
+                known.by_name.add((id.name, Some(now)), position);
             }
         }
         known

@@ -4,13 +4,14 @@
 //! folder, each tree that disagrees is written there.
 
 use std::env;
+use std::ops::Range;
 use std::path::Path;
 
 use crate::judge::{Files, difference, ours, real, write};
 use crate::random::{Case, TOP};
 
 /// kustomize spends most of a small build on starting up, so trees that build are given to it as the bases of one.
-const PACK: usize = 16;
+const PACK: usize = 32;
 
 #[derive(Default)]
 struct Tally {
@@ -58,8 +59,12 @@ impl Tally {
 fn random_trees_build_as_in_kustomize() {
     let number = |name, default| env::var(name).map_or(default, |value| value.parse().unwrap());
     let (first, count) = (number("REPIN_SEED", 0), number("REPIN_TREES", 300));
+    assert_eq!(disagreements(first..first + count), [0; 0], "these seeds disagree");
+}
+
+pub fn disagreements(seeds: Range<u64>) -> Vec<u64> {
     let (mut tally, mut pack) = (Tally::default(), Vec::new());
-    for case in (first..first + count).map(Case::new) {
+    for case in seeds.map(Case::new) {
         if case.can_be_a_base {
             pack.push(case);
         } else {
@@ -72,5 +77,5 @@ fn random_trees_build_as_in_kustomize() {
     tally.compare(&pack);
     let Tally { packed, alone, refused, disagreements } = tally;
     println!("{packed} trees in packs and {alone} alone, of which kustomize refused {refused}");
-    assert_eq!(disagreements, [0; 0], "these seeds disagree");
+    disagreements
 }

@@ -206,3 +206,19 @@ fn what_json_cannot_hold_fails_and_the_rest_prints_alike() {
     }
     fails("secretGenerator: [{name: s, literals: [1=a]}]");
 }
+
+#[test]
+fn a_patch_selects_by_the_labels_that_earlier_patches_left() {
+    let patch = |selector, path, value| {
+        format!(
+            "- {{target: {{labelSelector: {selector}}}, patch: '[{{op: add, path: {path}, value: {value}}}]'}}\n"
+        )
+    };
+    let patches = [
+        patch("app=web", "/metadata/labels/app", "shop"),
+        patch("app=shop", "/found", "now"),
+        patch("app=web", "/found", "stale"),
+    ];
+    let printed = agreed(&format!("patches:\n{}", patches.concat())).unwrap();
+    assert!(printed.contains("found: now") && !printed.contains("stale"));
+}

@@ -178,7 +178,7 @@ impl Maker {
                 (self.objects, *entries) = (objects, tried);
                 return true;
             }
-            if self.chance(7) {
+            if self.chance(4) {
                 return false;
             }
             (self.files, self.needs_top) = before.clone();
