@@ -125,15 +125,27 @@ impl Fleet {
     /// The deployment that would have applied this stray if it could be rendered, and might have changed it.
     pub fn failure_over(&self, stray: &Node) -> Option<&Deployment> {
         let file = Arc::clone(stray.span()?.file());
-        let alters = |text: &str| ["patches", "components", "replacements", "transformers"].iter().any(|word| text.contains(word));
+        let alters = |text: &str| {
+            ["patches", "components", "replacements", "transformers"]
+                .iter()
+                .any(|word| text.contains(word))
+        };
         let mut has_variables = false;
         each_scalar(stray, &mut |_, scalar| has_variables |= scalar.as_str().contains("${"));
         let failed = self.deployments.iter().filter(|one| one.render.objects.is_empty());
         failed.filter(|one| one.render.reads.has(file.tree(), file.path())).find(|one| {
-            let spec = one.declaration.as_ref().and_then(|own| own.get("spec")).map_or(&[][..], Node::entries);
-            let kustomizations = one.render.reads.files().filter(|path| FILE_NAMES.contains(&path.name()));
-            spec.iter().any(|(key, _)| alters(key.as_str()) || (has_variables && key.as_str() == "postBuild"))
-                || kustomizations.filter_map(|path| self.tree().read(path).ok()).any(|file| alters(file.text()))
+            let spec = one
+                .declaration
+                .as_ref()
+                .and_then(|own| own.get("spec"))
+                .map_or(&[][..], Node::entries);
+            let kustomizations =
+                one.render.reads.files().filter(|path| FILE_NAMES.contains(&path.name()));
+            spec.iter().any(|(key, _)| {
+                alters(key.as_str()) || (has_variables && key.as_str() == "postBuild")
+            }) || kustomizations
+                .filter_map(|path| self.tree().read(path).ok())
+                .any(|file| alters(file.text()))
         })
     }
 

@@ -49,7 +49,13 @@ impl Role {
 
     /// A quick test that spares parsing: false where no object in this text can be notable.
     pub fn may_be_notable(text: &str) -> bool {
-        ["fluxcd.", "argoproj.io", "Namespace"].iter().any(|word| text.contains(word))
+        // Nearly every CRD has the word too, and those are the largest files.
+        let is_kind = |(at, _): (usize, &str)| {
+            let is_between = |c: char| c.is_whitespace() || "\"':".contains(c);
+            text[..at].trim_end_matches(is_between).ends_with("kind")
+        };
+        ["fluxcd.", "argoproj.io"].iter().any(|word| text.contains(word))
+            || text.match_indices("Namespace").any(is_kind)
     }
 }
 

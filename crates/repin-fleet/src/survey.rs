@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use repin_kustomize::{FILE_NAMES, named_paths};
-use repin_source::{File, ReadError, Tree, TreePath};
+use repin_kustomize::{FILE_NAMES, kustomization_file, named_paths};
+use repin_source::{Diagnostic, File, ReadError, Reads, Tree, TreePath};
 use repin_yaml::{Node, ParseCache};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,6 +16,8 @@ pub(crate) struct Survey {
     pub tops: Vec<TreePath>,
     /// Files with notable objects, which are no patches.
     pub manifests: Vec<Manifest>,
+    /// Why files that would declare deployments or policies cannot be parsed.
+    pub broken: Vec<Diagnostic>,
     /// The notable objects that are sources, by name.
     pub sources: FxHashMap<String, Vec<Node>>,
     /// Folders whose files Git keeps in another repository.
@@ -65,11 +67,14 @@ impl Survey {
         let included: FxHashSet<_> = mentions.iter().flat_map(|one| &one.included).collect();
         let fragments: FxHashSet<_> = mentions.iter().flat_map(|one| &one.fragments).collect();
 
-        let mut manifests: Vec<_> = (others.par_iter().filter_map(read))
+        let likely: Vec<_> = (others.par_iter().filter_map(read))
             .chain(misnamed)
             .filter(|file| included.contains(file.path()) || !fragments.contains(file.path()))
+            .filter(|file| Role::may_be_notable(file.text()))
+            .collect();
+        let mut manifests: Vec<_> = (likely.par_iter())
             .map(|file| Manifest {
-                objects: notable_objects(&file, parsed),
+                objects: notable_objects(file, parsed),
                 is_listed: included.contains(file.path()),
                 path: file.path().clone(),
             })
@@ -89,7 +94,8 @@ impl Survey {
             .map(|one| one.path.clone())
             .collect();
         tops.dedup_by_key(|path| folder_of(path));
-        Self { tops, manifests, sources, submodules: submodules(tree), files }
+        let broken = likely.iter().filter_map(|file| broken(file, parsed)).collect();
+        Self { tops, manifests, broken, sources, submodules: submodules(tree), files }
     }
 }
 
@@ -128,6 +134,18 @@ fn notable_objects(file: &Arc<File>, parsed: &ParseCache) -> Vec<Node> {
     objects
 }
 
+/// A template is not meant to be parsed as it stands.
+fn broken(file: &Arc<File>, parsed: &ParseCache) -> Option<Diagnostic> {
+    const GROUPS: [&str; 3] =
+        ["kustomize.toolkit.fluxcd.io/", "image.toolkit.fluxcd.io/", "argoproj.io/"];
+    let error = parsed.parse(file).error.clone()?;
+    let declares = |line: &str| {
+        line.starts_with("apiVersion:") && GROUPS.iter().any(|group| line.contains(group))
+    };
+    let is_template = ["{{", "{%", "%{", "<%"].iter().any(|sign| file.text().contains(sign));
+    (!is_template && file.text().lines().any(declares)).then_some(error)
+}
+
 /// The objects of a file that no tool has vouched for. What is no object is passed over.
 pub(crate) fn objects_in(file: &Arc<File>, parsed: &ParseCache) -> Vec<Node> {
     let documents = parsed.parse(file);
@@ -154,4 +172,20 @@ pub(crate) fn folder_of(file: &TreePath) -> TreePath {
 /// `path` and each folder above it, nearest first.
 pub(crate) fn folders_of(path: &TreePath) -> impl Iterator<Item = TreePath> + use<> {
     std::iter::successors(Some(path.clone()), TreePath::parent)
+}
+
+/// A build stops at its first error. This adds the files that its kustomizations name beyond that point.
+pub(crate) fn note_unread(tree: &Tree, parsed: &ParseCache, reads: &mut Reads) {
+    let mut waiting: Vec<_> =
+        reads.files().filter(|path| FILE_NAMES.contains(&path.name())).cloned().collect();
+    while let Some(path) = waiting.pop() {
+        let Ok(file) = tree.read(&path) else { continue };
+        let Mentions { included, fragments, .. } = Mentions::of(tree, &file, parsed);
+        for named in included.into_iter().chain(fragments) {
+            let own = kustomization_file(tree, &named).ok().flatten();
+            let Ok(file) = tree.read(own.as_ref().unwrap_or(&named)) else { continue };
+            waiting.extend(own.filter(|_| !reads.has_file(file.path())));
+            reads.add_file(&file);
+        }
+    }
 }

@@ -60,7 +60,7 @@ pub enum Method {
 }
 
 /// A Secret in the Application's namespace.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SecretRef {
     pub name: String,
     /// `None` stands for `.dockerconfigjson`.

@@ -1,5 +1,6 @@
 //! The kustomization that Flux builds: the folder's own or a generated one, with the spec merged in.
 
+use rayon::prelude::*;
 use repin_kustomize::{Build, Kustomize, kustomization_file, load_objects};
 use repin_source::{Diagnostic, EntryKind, Reads, Text, Tree, TreePath, Writer};
 use repin_yaml::{Map, Mode, Node, ParseCache, emit_text};
@@ -69,8 +70,10 @@ impl Folder<'_> {
                 ));
         }
         let Some(path) = kustomization_file(self.tree, self.path)? else {
-            let mut resources = Vec::new();
-            self.scan(self.path, &mut resources)?;
+            let mut found = Vec::new();
+            self.scan(self.path, &mut found)?;
+            let resources = found.par_iter().map(|path| self.resource(path)).collect::<Vec<_>>();
+            let resources = resources.into_iter().collect::<Result<Vec<_>, _>>()?;
             let mut generated = Map::default();
             if resources.is_empty() {
                 // Kustomize refuses a kustomization that says nothing.
@@ -97,34 +100,42 @@ impl Folder<'_> {
     }
 
     /// Lists each YAML file below `folder`, and each folder with a kustomization in place of its files.
-    fn scan(&mut self, folder: &TreePath, resources: &mut Vec<Node>) -> Result<(), Diagnostic> {
+    fn scan(&mut self, folder: &TreePath, found: &mut Vec<TreePath>) -> Result<(), Diagnostic> {
         self.note_listing(folder);
         for entry in self.tree.list(folder).map_err(Diagnostic::new)?.iter() {
             let path = folder.child(&entry.name);
-            if entry.kind == EntryKind::Folder {
-                if kustomization_file(self.tree, &path)?.is_none() {
-                    self.scan(&path, resources)?;
-                    continue;
-                }
-            } else if entry.name.ends_with(".yaml") || entry.name.ends_with(".yml") {
-                let file = self.tree.read(&path).map_err(Diagnostic::new)?;
-                self.reads.add_file(&file);
-                load_objects(&self.parsed.parse(&file)).map_err(|error| {
-                    error.at(file.span(0..0)).with_help(format!(
-                        "{} has no kustomization, so Flux applies each YAML file below it; \
-                         add one, or name this file in `.sourceignore`",
-                        self.path
-                    ))
-                })?;
+            let file = if entry.kind == EntryKind::Folder {
+                kustomization_file(self.tree, &path)?
             } else {
-                continue;
+                (entry.name.ends_with(".yaml") || entry.name.ends_with(".yml"))
+                    .then(|| path.clone())
+            };
+            match file {
+                Some(file) => {
+                    self.reads.add_file(&self.tree.read(&file).map_err(Diagnostic::new)?);
+                    found.push(path);
+                }
+                None if entry.kind == EntryKind::Folder => self.scan(&path, found)?,
+                None => {}
             }
-            resources.push(Node::string(format!(
-                "./{}",
-                path.relative_to(self.path).unwrap_or_default()
-            )));
         }
         Ok(())
+    }
+
+    /// The entry of a generated kustomization for what a scan found.
+    fn resource(&self, path: &TreePath) -> Result<Node, Diagnostic> {
+        if let Ok(file) = self.tree.read(path) {
+            load_objects(&self.parsed.parse(&file)).map_err(|error| {
+                let help = format!(
+                    "{} has no kustomization, so Flux applies each YAML file below it; \
+                     if this one is not for the cluster, name it in `.sourceignore`",
+                    self.path
+                );
+                let help = error.help.as_ref().map_or(help.clone(), |own| format!("{own}\n{help}"));
+                error.at(file.span(0..0)).with_help(help)
+            })?;
+        }
+        Ok(Node::string(format!("./{}", path.relative_to(self.path).unwrap_or_default())))
     }
 
     fn merge(&mut self, own: &mut Map, spec: &Node) -> Result<(), Diagnostic> {

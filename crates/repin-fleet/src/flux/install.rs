@@ -145,8 +145,8 @@ fn controller_version(installer: &Node) -> Option<(u64, u64, u64)> {
         let mut next = || numbers.next()?.parse().ok();
         return Some((next()?, next()?, next()?));
     };
-    // The operator installs the newest Flux in the range. Flux 2.N has controller 1.N, and 2.9.3 was
-    // the first with 1.9.4.
+    // The operator installs the newest Flux in the range. Flux 2.N has controller 1.N, and 2.9.3 has
+    // 1.9.4.
     let range = Range::new(instance.str_at(&["distribution", "version"])?).ok()?;
     let mut releases =
         (0..=20).rev().flat_map(|minor| (0..=20).rev().map(move |patch| (minor, patch)));

@@ -17,6 +17,7 @@ pub(crate) use self::artifact::{Artifact, Recipe};
 pub(crate) use self::install::{USUAL_NAME, bootstrap, entry, installer_address, is_bootstrap};
 pub(crate) use self::release::add_releases;
 pub(crate) use self::source::{included_folders, source, source_in_files};
+use crate::entry::Start;
 use crate::field::draws_on;
 use crate::role::{Role, items, word};
 use crate::scope::{Address, Applied};
@@ -33,6 +34,14 @@ pub(crate) fn render(scope: &Scope<'_>, declaration: &Object) -> Render {
     if let Some(variable) = deciding.flat_map(|node| unknown_in(&declaration.unknown, node)).next()
     {
         render.gaps.push(variable.gap());
+        return render;
+    }
+    if scope.entry.start == Start::Folder && path.as_str().contains("${") {
+        let why = format!(
+            "its path has a variable, and nothing here applies {} to put it in",
+            scope.entry.folder
+        );
+        render.gaps.push(Diagnostic::new(why).at(place));
         return render;
     }
     let origin = match source::open(scope, own, spec.get("sourceRef"), &path) {

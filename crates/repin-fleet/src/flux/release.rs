@@ -41,8 +41,8 @@ fn release(scope: &Scope<'_>, object: &Object) -> Render {
         render.fail(failure);
         Default::default()
     });
-    let (chart, defaults) = chart(scope, object, &mut render)
-        .unwrap_or_else(|gap| (Chart::Unknown(gap.at(own.span())), None));
+    let chart = render.failure.clone().map_or_else(|| chart(scope, object, &mut render), Err);
+    let (chart, defaults) = chart.unwrap_or_else(|why| (Chart::Unknown(why.at(own.span())), None));
     let namespace = own.str_at(&["spec", "targetNamespace"]);
     let name = word(own, &["metadata", "name"]);
     let usual_name =
@@ -94,7 +94,7 @@ fn values(
     own: &Node,
     render: &mut Render,
 ) -> Result<(Values, Vec<Diagnostic>), Diagnostic> {
-    let (mut values, mut lacking) = (Values::default(), Vec::new());
+    let (mut values, mut single, mut lacking) = (Values::default(), Vec::new(), Vec::new());
     for reference in items(own, &["spec", "valuesFrom"]) {
         let Some(address) = Address::of_reference(reference, own, "ConfigMap") else { continue };
         let key = reference.str_at(&["valuesKey"]).unwrap_or("values.yaml");
@@ -118,10 +118,13 @@ fn values(
             }
         };
         render.inputs.push(Node::string(text.clone()));
-        let Some(path) = reference.text_at(&["targetPath"]).filter(|path| !path.is_empty()) else {
-            values.merge(&parse_one(&text)?)?;
-            continue;
-        };
+        match reference.text_at(&["targetPath"]).filter(|path| !path.is_empty()) {
+            Some(path) => single.push((reference, path, text)),
+            None => values.merge(&parse_one(&text)?)?,
+        }
+    }
+    own.at(&["spec", "values"]).map_or(Ok(()), |inline| values.merge(inline))?;
+    for (reference, path, text) in single {
         let quoted = ['"', '\'']
             .into_iter()
             .find(|&quote| text.len() > 1 && text.starts_with(quote) && text.ends_with(quote));
@@ -131,7 +134,6 @@ fn values(
             None => values.set(path, &text, Typing::Guess)?,
         }
     }
-    own.at(&["spec", "values"]).map_or(Ok(()), |inline| values.merge(inline))?;
     Ok((values, lacking))
 }
 

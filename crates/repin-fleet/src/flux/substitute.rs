@@ -22,7 +22,8 @@ const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
 pub(super) fn post_build(scope: &Scope<'_>, declaration: &Object, render: &mut Render) {
     let Some(post_build) = declaration.node.at(&["spec", "postBuild"]) else { return };
     let variables = Variables::of(scope, &declaration.node, render);
-    if variables.is_empty() && word(post_build, &["substituteStrategy"]) != "Always" {
+    let is_always = word(post_build, &["substituteStrategy"]) == "Always";
+    if variables.is_empty() && !is_always {
         return;
     }
     let is_strict = LazyCell::new(|| install::behaviour(scope).is_strict);
@@ -50,7 +51,10 @@ pub(super) fn post_build(scope: &Scope<'_>, declaration: &Object, render: &mut R
             object.unknown.extend(unknown_in(&unknown, &node).cloned());
             object.node = node;
         }
-        failure.into_iter().for_each(|failure| render.fail(failure));
+        match failure {
+            Some(failure) if is_always || variables.are_sure() => render.fail(failure),
+            failure => render.gaps.extend(failure),
+        }
         for (name, reference) in unset {
             let failure = is_strict.then(|| not_set(&name, &reference, &declaration.id));
             let is_passed_on = is_passed_on(&before, &reference);

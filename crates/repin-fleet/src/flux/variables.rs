@@ -15,6 +15,8 @@ pub(super) struct Variables {
     values: FxHashMap<Text, Variable>,
     /// The last of its sources that is not in Git, and so may define any name.
     absent: Option<String>,
+    /// Whether one of those has to be in the cluster.
+    needs_absent: bool,
     /// Unknown variables that stand within the values.
     pub inherited: Vec<UnknownVariable>,
 }
@@ -36,6 +38,7 @@ impl Variables {
             };
             let Some(source) = scope.find(&address) else {
                 variables.absent = Some(address.to_string());
+                variables.needs_absent |= word(reference, &["optional"]) != "true";
                 scope.entry.vars.iter().for_each(|(name, value)| variables.set(name, value));
                 continue;
             };
@@ -103,6 +106,11 @@ impl Variables {
     /// Flux then leaves the text as it is, defaults and all.
     pub fn is_empty(&self) -> bool {
         self.values.is_empty() && self.absent.is_none()
+    }
+
+    /// Whether there are variables in the cluster for sure, so that Flux substitutes.
+    pub fn are_sure(&self) -> bool {
+        !self.values.is_empty() || self.needs_absent
     }
 
     /// `None` where it is sure to be unset.

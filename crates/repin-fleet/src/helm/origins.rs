@@ -13,6 +13,9 @@ use super::chart::Contents;
 use crate::each_scalar;
 use crate::role::{Role, word};
 
+/// Among more values of one text than this, only the image's name beside one can pick it out.
+const MAX_RIVALS: usize = 64;
+
 /// Traces the images of all `manifests`, and every value of those that declare deployments or updates.
 pub fn regain(manifests: &mut [Node], values: &Node, chart: Option<&Contents>) {
     let all = Index::of(values);
@@ -153,6 +156,7 @@ impl Tracer<'_> {
         match self.entries(text) {
             [] if text.contains('\n') => self.block(text),
             [] => self.image(text),
+            entries if entries.len() > MAX_RIVALS => None,
             entries => likeliest(entries, |entry| {
                 Some((self.uses(entry).count() > 0, self.is_akin(entry, ""), entry.key == key))
             }),
@@ -271,12 +275,16 @@ impl Tracer<'_> {
 
     /// The value that gave the image `name` this tag or digest.
     fn version(&self, version: &str, name: &str) -> Option<Text> {
+        let entries = self.entries(version);
         let score = |entry: &Entry| {
             let beside = |key| entry.holder.str_at(&[key]).filter(|text| !text.is_empty());
             let is_beside_name = ["repository", "repo", "image", "name"]
                 .into_iter()
                 .filter_map(beside)
                 .any(|text| is_name_end(name, text));
+            if !is_beside_name && entries.len() > MAX_RIVALS {
+                return None;
+            }
             let is_anothers = !is_beside_name
                 && ["repository", "repo", "image"].into_iter().any(|key| beside(key).is_some());
             let (key, is_used) =
@@ -288,7 +296,6 @@ impl Tracer<'_> {
                 (is_joined, is_beside_name, is_used, self.is_akin(entry, name), key.contains("tag"))
             })
         };
-        let entries = self.entries(version);
         if entries.iter().any(|entry| score(entry).is_some()) {
             return likeliest(entries, score);
         }

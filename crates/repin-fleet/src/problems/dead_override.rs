@@ -13,7 +13,7 @@ use crate::{Deployment, Fleet, Problem, ProblemKind, Render, Tool};
 
 /// One entry, and all that ran it.
 struct Entry<'a> {
-    offer: &'a Offer,
+    name: &'a Text,
     deployments: Vec<usize>,
     /// Whether it matched somewhere, or might have.
     may_work: bool,
@@ -24,11 +24,11 @@ pub(super) fn find(fleet: &Fleet) -> Vec<Problem> {
     for (index, deployment) in fleet.deployments.iter().enumerate() {
         let render = &deployment.render;
         let is_whole = render.gaps.is_empty() && render.failure.is_none();
-        for (offer, _, place) in
+        for (offer, name, place) in
             overrides(render).filter(|(_, _, place)| is_ours(deployment, place))
         {
             let entry = entries.entry(place).or_insert(Entry {
-                offer,
+                name,
                 deployments: Vec::new(),
                 may_work: false,
             });
@@ -43,7 +43,13 @@ pub(super) fn find(fleet: &Fleet) -> Vec<Problem> {
             entries.retain(|place, _| !deployment.render.reads.has_file(place.path()));
         }
     }
-    entries.into_par_iter().filter_map(|(place, entry)| problem(fleet, &place, entry)).collect()
+    let mut dead: Vec<_> =
+        entries.into_par_iter().map(|(place, entry)| Dead::of(fleet, place, entry)).collect();
+    // All entries try a name at once, so that a thousand of them cost one more render.
+    for round in 0..dead.iter().map(|one| one.meant.len()).max().unwrap_or(0) {
+        try_names(fleet, &mut dead, round);
+    }
+    dead.into_iter().map(|one| one.problem(fleet)).collect()
 }
 
 /// Each `images` entry that ran, with its name and the place of that.
@@ -61,43 +67,84 @@ fn is_ours(deployment: &Deployment, place: &Span) -> bool {
     FILE_NAMES.contains(&place.path().name()) || spec.is_some_and(|spec| draws_on(spec, place))
 }
 
-fn problem(fleet: &Fleet, place: &Span, mut entry: Entry<'_>) -> Option<Problem> {
-    let name = entry.offer.node.text_at(&["name"])?;
-    entry.deployments.dedup();
-    let renders = || entry.deployments.iter().map(|&index| &fleet.deployments[index].render);
-    let (mut running, mut meant) = (BTreeSet::new(), BTreeSet::new());
-    let mut in_values = false;
-    for image in renders().flat_map(|render| render.images()) {
-        let names: Vec<_> =
-            (image.reference.history().map(|text| Reference::split(text).name.to_owned()))
-                .collect();
-        if names.iter().any(|own| is_same_image(own, name)) {
-            in_values |= image.release.is_some();
-            meant.extend(
-                names.iter().filter(|own| **own != **name && image.release.is_none()).cloned(),
-            );
+/// An entry that matches nothing, and what it may have been meant for.
+struct Dead<'a> {
+    name: &'a Text,
+    place: Span,
+    deployments: Vec<usize>,
+    /// The names of the images that its deployments run.
+    running: BTreeSet<String>,
+    /// Other names and spellings of its image.
+    meant: Vec<String>,
+    is_in_values: bool,
+    fix: Option<(String, Splice)>,
+}
+
+impl<'a> Dead<'a> {
+    fn of(fleet: &Fleet, place: Span, Entry { name, mut deployments, .. }: Entry<'a>) -> Self {
+        deployments.dedup();
+        let renders = || deployments.iter().map(|&index| &fleet.deployments[index].render);
+        let (mut running, mut meant, mut is_in_values) = (BTreeSet::new(), BTreeSet::new(), false);
+        for image in renders().flat_map(|render| render.images()) {
+            let names =
+                image.reference.history().map(|text| Reference::split(text).name.to_owned());
+            let names: Vec<_> = names.collect();
+            let is_meant = names.iter().any(|own| is_same_image(own, name));
+            is_in_values |= is_meant && image.release.is_some();
+            if image.release.is_none() {
+                running.extend(names.first().cloned());
+                meant.extend(names.into_iter().filter(|own| is_meant && *own != **name));
+            }
         }
-        running.extend(names.into_iter().take(1).filter(|_| image.release.is_none()));
+        // An entry for one tag, or one beside another that has the name already, has no clear way out.
+        meant.retain(|own| {
+            let mut others = renders().flat_map(|render| overrides(render));
+            *name == Reference::split(name).name
+                && !others.any(|(_, other, at)| at.same_file(&place) && *other == **own)
+        });
+        Self {
+            name,
+            place,
+            deployments,
+            running,
+            meant: meant.into_iter().collect(),
+            is_in_values,
+            fix: None,
+        }
     }
-    let fix =
-        meant.iter().find_map(|new| Some((new, working(fleet, name, new, &entry.deployments)?)));
-    let help = match (&fix, nearest(name, &running)) {
-        (Some((new, _)), _) => format!("the image is called `{new}` by the time this entry runs; change `name` to that"),
-        (None, _) if in_values => "`images` does not reach into Helm values; set the image there, and remove this entry".into(),
-        (None, Some(near)) if *near != **name => format!("change `name` to `{near}` if that is meant, or remove the entry"),
-        (None, _) => "`name` must be an image as a container spells it before any variable is put in; correct it, or remove the entry".into(),
-    };
-    let within = match &entry.deployments[..] {
-        [only] => fleet.deployments[*only].id.clone(),
-        all => format!("any of the {} deployments that run it", all.len()),
-    };
-    let message = format!("this override changes nothing: `{name}` matches no image in {within}");
-    Some(Problem {
-        kind: ProblemKind::DeadOverride,
-        diagnostic: Diagnostic::new(message).at(place.clone()).with_help(help),
-        deployments: entry.deployments,
-        fix: fix.map(|(_, splice)| splice).into_iter().collect(),
-    })
+
+    fn problem(self, fleet: &Fleet) -> Problem {
+        let Self { name, place, deployments, fix, .. } = self;
+        let help = match (&fix, nearest(name, &self.running)) {
+            (Some((new, _)), _) => {
+                format!("the image is called `{new}` by the time this entry runs; change `name` to that")
+            }
+            (None, _) if self.is_in_values => {
+                "`images` does not reach into Helm values; set the image there, and remove this entry".into()
+            }
+            (None, Some(near)) if *near == **name => {
+                "the image is there in the end, but in no container's `image` when this entry runs; \
+                 set it with a patch, or where it is written"
+                    .into()
+            }
+            (None, Some(near)) => format!("change `name` to `{near}` if that is meant, or remove the entry"),
+            (None, None) => "`name` must be an image as a container spells it before any variable is put in; \
+                             correct it, or remove the entry"
+                .into(),
+        };
+        let within = match &deployments[..] {
+            [only] => fleet.deployments[*only].id.clone(),
+            all => format!("any of the {} deployments that run it", all.len()),
+        };
+        let message =
+            format!("this override changes nothing: `{name}` matches no image in {within}");
+        Problem {
+            kind: ProblemKind::DeadOverride,
+            diagnostic: Diagnostic::new(message).at(place).with_help(help),
+            deployments,
+            fix: fix.map(|(_, splice)| splice).into_iter().collect(),
+        }
+    }
 }
 
 /// Whether both name one repository, however they spell it.
@@ -106,19 +153,29 @@ pub(crate) fn is_same_image(a: &str, b: &str) -> bool {
     a == b || normal(a).is_some_and(|a| Some(a) == normal(b))
 }
 
-/// The splice that renames an entry to `new`, if it then matches and no render fails.
-fn working(fleet: &Fleet, name: &Text, new: &str, deployments: &[usize]) -> Option<Splice> {
-    let place = name.exact_span()?;
-    let splice = Editor::of(place.file()).replace(&place, new).splice;
-    let (edited, placed) = fleet.tree().edited(std::slice::from_ref(&splice)).ok()?;
-    let after = fleet.after(edited);
-    let renders: Vec<_> = deployments
-        .iter()
-        .map(|&index| Some(&after.deployments.get(index)?.render))
-        .collect::<Option<_>>()?;
-    let mut own = renders.iter().flat_map(|render| overrides(render));
-    let works = own.any(|(offer, _, at)| {
-        offer.matched > 0 && placed.iter().any(|placed| placed.overlaps(&at))
+/// Renames each entry that has no fix yet, and keeps the names with which it matches and nothing fails.
+fn try_names(fleet: &Fleet, dead: &mut [Dead<'_>], round: usize) {
+    let open = dead.iter_mut().filter(|one| one.fix.is_none());
+    let trials = open.filter_map(|one| {
+        let (place, new) = (one.name.exact_span()?, one.meant.get(round)?);
+        let splice = Editor::of(place.file()).replace(&place, new).splice;
+        Some((one, splice))
     });
-    (works && renders.iter().all(|render| render.failure.is_none())).then_some(splice)
+    let (trials, splices): (Vec<_>, Vec<_>) = trials.unzip();
+    let Ok((edited, placed)) = fleet.tree().edited(&splices) else { return };
+    let after = fleet.after(edited);
+    for ((one, splice), placed) in trials.into_iter().zip(splices).zip(placed) {
+        let renders = || {
+            one.deployments
+                .iter()
+                .filter_map(|&index| after.deployments.get(index))
+                .map(|own| &own.render)
+        };
+        let matches = renders()
+            .flat_map(|render| overrides(render))
+            .any(|(offer, _, at)| offer.matched > 0 && placed.overlaps(&at));
+        if matches && renders().all(|render| render.failure.is_none()) {
+            one.fix = Some((one.meant[round].clone(), splice));
+        }
+    }
 }

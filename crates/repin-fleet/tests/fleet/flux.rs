@@ -238,13 +238,13 @@ fn common_metadata_goes_on_the_top_level() {
 }
 
 #[test]
-fn inline_values_win_over_values_from() {
+fn inline_values_win_over_files_and_lose_to_a_target_path() {
     let release = "spec:
   valuesFrom:
     - {kind: ConfigMap, name: values}
     - {kind: Secret, name: absent}
     - {kind: ConfigMap, name: values, valuesKey: tag, targetPath: sidecar.image.tag}
-  values: {image: {tag: v3}}";
+  values: {image: {tag: v3}, sidecar: {image: {tag: v3}}}";
     let generator = "namespace: flux-system\nresources: [release.yaml]\ngeneratorOptions: {disableNameSuffixHash: true}\n\
                      configMapGenerator: [{name: values, files: [values.yaml], literals: [tag=v2]}]";
     let fleet = app("")

@@ -87,6 +87,8 @@ fn a_dead_override_gets_the_name_that_works() {
             "{entry}"
         );
     }
+    let both = overlay("{name: nginx, newTag: v2}, {name: docker.io/library/nginx, newTag: v3}");
+    assert_eq!(both.render().problems()[0].fix, []);
     let typo = &overlay("{name: apq, newTag: v2}").render().problems()[0];
     assert!(typo.fix.is_empty() && typo.diagnostic.help.as_ref().unwrap().contains("`app`"));
 }
@@ -101,4 +103,21 @@ fn an_override_that_may_have_a_use_is_no_fault() {
     for repo in [restated, offered, remote] {
         assert_eq!(kinds(&repo.render()), []);
     }
+}
+
+#[test]
+fn what_hangs_on_a_parent_or_a_source_that_may_not_be_there_is_no_failure() {
+    let optional = "postBuild: {substituteFrom: [{kind: ConfigMap, name: absent, optional: true}]}";
+    let repo = |post_build: &str| {
+        Repo::default()
+            .remote("https://example.com/a/b")
+            .file("top/all.yaml", git("flux-system", "https://example.com/a/b", ""))
+            .file("top/all.yaml", sync("zoned", "${zone}", "") + &sync("app", "src", post_build))
+            .file("src/map.yaml", object("v1", "ConfigMap", "map", "data: {a: '${b.c}'}"))
+    };
+    assert_eq!(kinds(&repo(optional).render()), []);
+    assert_eq!(
+        kinds(&repo(&optional.replace("true", "false")).render()),
+        [ProblemKind::RenderFailed]
+    );
 }
