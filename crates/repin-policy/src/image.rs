@@ -43,7 +43,11 @@ impl ImageName {
             return refuse("leave out the tag and the digest");
         }
         let (host, path) = match text.split_once('/') {
-            Some((first, path)) if names_a_host(first) => (first.to_ascii_lowercase(), path),
+            Some((first, path)) if names_a_host(first) => {
+                // In `Registry/app` only the capital tells the host from a user of Docker Hub.
+                let lower = first.to_ascii_lowercase();
+                (if names_a_host(&lower) { lower } else { first.to_owned() }, path)
+            }
             _ => (DOCKER_HUB.to_owned(), text),
         };
         if !is_host(&host) {

@@ -138,10 +138,12 @@ impl Span {
         &self.file.path
     }
 
+    #[inline]
     pub fn range(&self) -> Range<usize> {
         self.start as usize..self.end as usize
     }
 
+    #[inline]
     pub fn as_str(&self) -> &str {
         &self.file.text[self.range()]
     }

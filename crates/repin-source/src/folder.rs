@@ -1,12 +1,19 @@
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
+use parking_lot::RwLock;
 use rayon::prelude::*;
 use tempfile::TempPath;
 
 use crate::{Edit, Entry, EntryKind, MAX_FILE_BYTES, Store, TreePath};
+
+/// How the name of a file starts that waits to take another's place.
+const STAGED: &str = ".repin-staged-";
+
+/// Each write under way holds a share of it.
+static WRITING: RwLock<()> = RwLock::new(());
 
 /// A work tree on disk.
 #[derive(Clone)]
@@ -38,9 +45,23 @@ impl Folder {
         self.root.join(path.as_str())
     }
 
+    /// Waits for the writes of this process to end, and holds back others while the result lives.
+    pub fn pause_writing() -> impl Sized {
+        WRITING.write()
+    }
+
     /// Replaces files atomically. All new contents are on disk before the first one takes its place,
     /// so a full disk or a read-only folder changes nothing.
     pub fn write(&self, edits: &[Edit]) -> Result<(), WriteError> {
+        if edits.is_empty() {
+            return Ok(());
+        }
+        // Two runs take turns, so that neither overwrites the other. Some file systems have no locks.
+        let turn = fs::File::open(&self.root).and_then(|root| root.lock().map(|()| root));
+        let _writing = WRITING.read();
+        if turn.is_ok() {
+            self.sweep(edits);
+        }
         let failed = |edit: &Edit, source| WriteError::Io { path: edit.new.path().clone(), source };
         let staged: Vec<TempPath> = edits
             .par_iter()
@@ -60,13 +81,25 @@ impl Folder {
         Ok(())
     }
 
+    /// Removes what a run that was killed has left beside these files.
+    fn sweep(&self, edits: &[Edit]) {
+        let folders: BTreeSet<_> =
+            edits.iter().filter_map(|edit| edit.new.path().parent()).collect();
+        let listings = folders.iter().filter_map(|folder| fs::read_dir(self.locate(folder)).ok());
+        for entry in listings.flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(STAGED) {
+                let _ = fs::remove_file(entry.path());
+            }
+        }
+    }
+
     fn stage(&self, edit: &Edit) -> io::Result<TempPath> {
         let target = self.locate(edit.new.path());
         let folder = target.parent().unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
         // `create_new` gives a new file the mode that the umask asks for, which a plain temporary file lacks.
         let mut file = tempfile::Builder::new()
-            .prefix(".repin-")
+            .prefix(STAGED)
             .make_in(folder, |path| fs::File::create_new(path))?;
         if edit.old.is_some() {
             let old = fs::metadata(&target)?;
@@ -78,7 +111,7 @@ impl Folder {
             }
             file.as_file().set_permissions(old.permissions())?;
         }
-        file.write_all(edit.new.bytes())?;
+        file.as_file_mut().write_all(edit.new.bytes())?;
         file.as_file().sync_data()?;
         Ok(file.into_temp_path())
     }

@@ -35,6 +35,8 @@ pub enum SpliceError {
     Read(#[from] ReadError),
     #[error("{0} is neither UTF-8 nor UTF-16, so an edit could damage it")]
     NotText(TreePath),
+    #[error("{0} belongs to a submodule, and repin changes only this repository")]
+    Nested(TreePath),
     #[error("two edits of {0} overlap, or one lies outside it")]
     Misplaced(TreePath),
 }

@@ -105,6 +105,7 @@ impl Text {
         Self(Repr::Built(Arc::new(built)))
     }
 
+    #[inline]
     pub fn as_str(&self) -> &str {
         match &self.0 {
             Repr::Verbatim(span) => span.as_str(),
@@ -328,14 +329,19 @@ impl PartialEq for Text {
 impl Eq for Text {}
 
 impl PartialEq<str> for Text {
+    /// Each look-up of a key comes here, and most differ in length, which is known without the file.
+    #[inline]
     fn eq(&self, other: &str) -> bool {
-        self.as_str() == other
+        match &self.0 {
+            Repr::Verbatim(span) => span.range().len() == other.len() && span.as_str() == other,
+            Repr::Built(built) => built.value == other,
+        }
     }
 }
 
 impl PartialEq<&str> for Text {
     fn eq(&self, other: &&str) -> bool {
-        self.as_str() == *other
+        self == *other
     }
 }
 

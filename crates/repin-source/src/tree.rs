@@ -26,6 +26,11 @@ impl TreeName {
         Self(Some(name.trim_end_matches('/').into()))
     }
 
+    /// For the files of a submodule, or of any other repository within this one.
+    pub fn nested() -> Self {
+        Self::other(".")
+    }
+
     pub fn is_here(&self) -> bool {
         self.0.is_none()
     }
@@ -226,8 +231,20 @@ impl Tree {
         self.base.files.get_or(&real, || {
             let bytes =
                 self.base.store.read(&real).map_err(|error| ReadError::from_io(&real, &error))?;
-            Ok(File::new(self.name().clone(), real.clone(), bytes))
+            Ok(File::new(self.owner(&real), real.clone(), bytes))
         })
+    }
+
+    /// Whose file a path is. No commit of this repository can hold a change to another within it.
+    fn owner(&self, file: &TreePath) -> TreeName {
+        let mut folders = std::iter::successors(file.parent(), TreePath::parent)
+            .take_while(|folder| *folder != self.fence && !folder.is_root());
+        let is_top = |folder| self.entries(&folder).is_ok_and(|entries| has_git(&entries));
+        if self.name().is_here() && folders.any(is_top) {
+            TreeName::nested()
+        } else {
+            self.name().clone()
+        }
     }
 
     /// Every file below `folder` in order of name, and an error for each folder that cannot be listed.
@@ -238,7 +255,7 @@ impl Tree {
             Ok(entries) => entries,
             Err(error) => return vec![Err(error)],
         };
-        if !folder.is_root() && entries.iter().any(|entry| entry.name == ".git") {
+        if !folder.is_root() && has_git(&entries) {
             return Vec::new();
         }
         let below =
@@ -269,7 +286,10 @@ impl Tree {
             };
             let file = old
                 .clone()
-                .unwrap_or_else(|| File::new(self.name().clone(), path.clone(), Vec::new()));
+                .unwrap_or_else(|| File::new(self.owner(path), path.clone(), Vec::new()));
+            if *file.tree() == TreeName::nested() {
+                return Err(SpliceError::Nested(path.clone()));
+            }
             let (new, spans) = splice::apply(&file, indexes.iter().map(|&index| &splices[index]))?;
             placed.extend(indexes.iter().zip(spans));
             let old = self.edited.get(new.path()).map_or(old, |earlier| earlier.old.clone());
@@ -286,6 +306,10 @@ impl Tree {
     pub fn edits(&self) -> Vec<Edit> {
         self.edited.values().cloned().collect()
     }
+}
+
+fn has_git(sorted: &[Entry]) -> bool {
+    sorted.binary_search_by(|entry| entry.name.as_str().cmp(".git")).is_ok()
 }
 
 fn sorted(mut entries: Vec<Entry>) -> Arc<[Entry]> {

@@ -136,8 +136,16 @@ impl<'a> Events<'a> {
         let line = self.input[line_start..].lines().next().unwrap_or_default();
         let help = if self.input.contains('\0') {
             "it looks like UTF-16 without a byte order mark; save it as UTF-8"
-        } else if line.starts_with("<<<<<<<") || self.input.contains("\n<<<<<<< ") {
+        } else if self.input.starts_with("<<<<<<< ") || self.input.contains("\n<<<<<<< ") {
             "it holds a merge conflict; resolve that first"
+        } else if line.starts_with("```") {
+            "remove the Markdown fence around it"
+        } else if self.input[..line_start + line.len()]
+            .rsplit('\n')
+            .take(2)
+            .any(|line| line.contains('\u{a0}'))
+        {
+            "this line or the one above has a no-break space (U+00A0); type a plain space there"
         } else if line.contains("{{") {
             "a template is not YAML until it is rendered; quote the value, or keep it in a values file"
         } else if line.trim_start_matches(' ').starts_with('\t') {

@@ -6,8 +6,8 @@
 mod align;
 mod cache;
 mod decode;
-mod emit;
 pub mod edit;
+mod emit;
 mod events;
 mod node;
 mod outline;
@@ -16,7 +16,10 @@ mod resolve;
 
 pub use cache::ParseCache;
 pub use decode::{Mode, Str, decode};
-pub use emit::{Json, check_json, comment_after, comments_before, emit, emit_as_written, emit_text, to_json, to_json_indented, written_style};
+pub use emit::{
+    Json, check_json, comment_after, comments_before, emit, emit_as_written, emit_text, to_json,
+    to_json_indented, written_style,
+};
 pub use node::{Collection, Kind, Map, Node, Scalar, Seq, Style};
 pub use outline::{Outline, Role, Site};
 pub use parse::{Parsed, parse, parse_one};

@@ -193,7 +193,7 @@ impl<T: Clone> DerefMut for Collection<T> {
 
 impl Map {
     pub fn position(&self, key: &str) -> Option<usize> {
-        self.iter().rposition(|(name, _)| name.as_str() == key)
+        self.iter().rposition(|(name, _)| name.text == *key)
     }
 
     pub fn entry(&self, key: &str) -> Option<&(Scalar, Node)> {

@@ -8,6 +8,9 @@ use repin_source::{Diagnostic, Text};
 use crate::Style;
 use crate::events::{Event, Events};
 
+/// Each site holds its own field, so long keys above many values would fill the memory.
+const MAX_FIELD_BYTES: usize = 2 << 10;
+
 /// A text's scalars and comments. Ranges count in that text. Aliases are not expanded.
 #[derive(Debug, Default)]
 pub struct Outline {
@@ -65,6 +68,12 @@ impl Outline {
                 }
                 Event::Scalar { text, style, .. } => {
                     let role = step(levels.last_mut(), &mut field, &text);
+                    if field.len() > MAX_FIELD_BYTES {
+                        let message = format!(
+                            "the keys down to here are longer than the limit of {MAX_FIELD_BYTES} bytes"
+                        );
+                        return Err(events.error(token, message).with_help("shorten them"));
+                    }
                     // A block scalar's header line may end in a comment too.
                     let header = match style {
                         Style::Literal | Style::Folded => {

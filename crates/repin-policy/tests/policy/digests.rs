@@ -22,7 +22,11 @@ fn only_if_not_present_keeps_a_digest_while_its_tag_stays() {
         (Never, pinned("1.1.0", &old), "1.1.0@b"),
         (IfNotPresent, pinned("1.1.0", ""), "1.1.0@b"),
         (IfNotPresent, pinned("1.1.0", "sha256:todo"), "1.1.0@b"),
-        (IfNotPresent, pinned("1.1.0", &old).map(|pins| Current { same_image: false, ..pins }), "1.1.0@b"),
+        (
+            IfNotPresent,
+            pinned("1.1.0", &old).map(|pins| Current { same_image: false, ..pins }),
+            "1.1.0@b",
+        ),
         (IfNotPresent, at("1.1.0"), "1.1.0@b"),
         (IfNotPresent, pinned("1.1.0", &old), "1.1.0@a"),
         (Always, pinned("1.1.0", &old), "1.1.0@b"),

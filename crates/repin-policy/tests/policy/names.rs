@@ -64,3 +64,9 @@ fn a_list_is_in_order_and_has_each_tag_once() {
     assert_eq!(tags.iter().collect::<Vec<_>>(), ["a", "b", "c"]);
     assert!(tags.iter().all(|tag| tags.contains(tag)) && !tags.contains("bb"));
 }
+
+#[test]
+fn a_host_of_one_word_stays_a_host_when_its_name_is_read_again() {
+    let name = ImageName::parse("Registry/app").unwrap();
+    assert_eq!(ImageName::parse(name.as_str()).unwrap().host(), "Registry");
+}
