@@ -9,8 +9,8 @@ from harness.bench import Bench
 from harness.figure import Figure, better
 from harness.measure import Job, Output, expect
 
-# The corpus's repositories that Flux applies, and those that are plain Kustomize.
-FLUX = ("auspatious+de-flux", "equinor+radix-flux", "louis-vs+lvs-cloud", "xunholy+k8s-gitops")
+# The corpus's repositories that Flux applies from Git, and those that are plain Kustomize.
+FLUX = ("auspatious+de-flux", "equinor+radix-flux", "louis-vs+lvs-cloud")
 PLAIN = ("GoogleCloudPlatform+microservices-demo", "kubeflow+manifests")
 
 
@@ -69,6 +69,7 @@ def figures(bench: Bench) -> Iterator[Figure]:
             tool, builds = "flux build", flux_builds(bench, root, local, deployments)
         else:
             tool, builds = "kustomize build", kustomize_builds(root, local, deployments)
+        expect(f"whether {root.name} has anything for the peer to build", bool(builds), True)
         yield Figure(
             f"`check`, {root.name.split('+')[1]}",
             "s",

@@ -111,6 +111,18 @@ impl Registry {
         self.supervisor = serve(self.folder.path(), self.port);
     }
 
+    /// Restarts the server, which then posts its events to `url` with this `Authorization`.
+    pub fn notify(&mut self, url: &str, authorization: &str) {
+        let file = self.folder.path().join("config.yml");
+        let text = fs::read_to_string(&file).expect("the configuration");
+        let mut config: Value = serde_json::from_str(&text).expect("JSON");
+        let headers = json!({"Authorization": [authorization]});
+        let endpoint = json!({"name": "test", "url": url, "headers": headers, "timeout": "10s"});
+        config["notifications"] = json!({"endpoints": [endpoint]});
+        write(&file, &config.to_string());
+        self.restart();
+    }
+
     pub fn port(&self) -> u16 {
         self.port
     }

@@ -1,5 +1,6 @@
 //! The options that all commands share, and what they open.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -9,7 +10,7 @@ use repin_plan::{Options, Survey};
 use repin_policy::Snapshot;
 use repin_run::outside::{Host, Reach};
 use repin_run::{Online, Scanner, Workspace};
-use repin_source::{File, TreePath};
+use repin_source::{File, MAX_FILE_BYTES, TreePath};
 use tokio::runtime::{Handle, Runtime};
 
 use crate::error::{Error, Result};
@@ -117,14 +118,20 @@ impl Context {
     }
 
     pub fn workspace(&self) -> Result<Workspace> {
+        if let Some(root) = &self.root {
+            return Ok(Workspace::open(root)?);
+        }
         let here = std::env::current_dir()?;
-        Ok(Workspace::open(
-            self.root.as_deref().or_else(|| Workspace::root_above(&here)).unwrap_or(&here),
-        )?)
+        Ok(Workspace::open(Workspace::root_above(&here).unwrap_or(&here))?)
     }
 
     /// What to survey, with `paths` as the user typed them.
     pub fn options(&self, workspace: &Workspace, paths: &[PathBuf]) -> Result<Options> {
+        let paths = paths.iter().map(|path| self.locate(workspace, path)).collect::<Result<_>>()?;
+        Ok(Options { paths, ..self.whole_options()? })
+    }
+
+    pub fn whole_options(&self) -> Result<Options> {
         Ok(Options {
             with: self
                 .with
@@ -132,7 +139,6 @@ impl Context {
                 .map(|written| Workspace::other(written))
                 .collect::<std::result::Result<_, _>>()?,
             outside: Arc::new(Host::new(Reach { remote: self.remote, ..Reach::default() })),
-            paths: paths.iter().map(|path| self.locate(workspace, path)).collect::<Result<_>>()?,
             within: self.within.clone(),
             no_cross_namespace_refs: self.no_cross_namespace_refs,
             ..Options::default()
@@ -161,7 +167,8 @@ impl Context {
         })
     }
 
-    pub fn scanner(&self) -> Result<Box<dyn Scanner>> {
+    /// That of `--tags`.
+    pub fn snapshot(&self) -> Result<Option<Snapshot>> {
         if let Some(path) = &self.tags {
             let unread = |error| {
                 Error::new(
@@ -169,16 +176,30 @@ impl Context {
                     "`repin scan > FILE` writes a snapshot",
                 )
             };
-            let file =
-                File::detached(&path.to_string_lossy(), std::fs::read(path).map_err(unread)?);
-            return Ok(Box::new(Snapshot::parse(&file)?));
+            let mut bytes = Vec::new();
+            let opened = std::fs::File::open(path).map_err(unread)?;
+            if opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unread)? as u64
+                > MAX_FILE_BYTES
+            {
+                let limit = format!("it is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
+                return Err(unread(std::io::Error::other(limit)));
+            }
+            let file = File::detached(&path.to_string_lossy(), bytes);
+            return Ok(Some(Snapshot::parse(&file)?));
         }
-        let registries = Registries::new(repin_net::Options {
-            mirrors: self.mirror.clone(),
-            ..Default::default()
-        });
+        Ok(None)
+    }
+
+    pub fn registries(&self) -> Registries {
+        Registries::new(repin_net::Options { mirrors: self.mirror.clone(), ..Default::default() })
+    }
+
+    pub fn scanner(&self) -> Result<Box<dyn Scanner>> {
+        if let Some(snapshot) = self.snapshot()? {
+            return Ok(Box::new(snapshot));
+        }
         Ok(Box::new(Online {
-            registries,
+            registries: self.registries(),
             runtime: self.runtime()?,
             progress: Box::new(progress::of_scan(self.quiet)),
         }))

@@ -3,6 +3,7 @@
 mod commands;
 mod context;
 mod error;
+mod interrupt;
 mod output;
 
 use std::process::ExitCode;
@@ -11,6 +12,10 @@ use clap::Parser;
 
 use crate::commands::Command;
 use crate::context::Context;
+
+/// Rendering makes many small values on all cores, and the system's allocator is slow at that.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -49,6 +54,7 @@ impl Status {
 
 fn main() -> ExitCode {
     let Cli { command, context } = Cli::parse();
+    let context: &'static Context = Box::leak(Box::new(context));
     context.apply_color();
     // The YAML parser panics on one kind of bad input, which is caught and reported as that.
     let report = std::panic::take_hook();
@@ -57,11 +63,11 @@ fn main() -> ExitCode {
             report(panic);
         }
     }));
-    match command.run(&context) {
+    match command.run(context) {
         Ok(Status::Findings) if !context.exit_zero => ExitCode::from(1),
         Ok(_) => ExitCode::SUCCESS,
         Err(error) => {
-            anstream::eprintln!("{}", output::diagnostic::error(&error.into_diagnostic()));
+            output::aside(output::diagnostic::error(&error.into_diagnostic()));
             ExitCode::from(2)
         }
     }

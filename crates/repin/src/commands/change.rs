@@ -133,9 +133,12 @@ fn run(context: &Context, job: Job, paths: &[PathBuf], writing: &Writing) -> Res
     let mut pass =
         Pass { workspace: &workspace, scanner: &*scanner, options, job, facts: Default::default() };
 
+    if !writing.dry_run {
+        crate::interrupt::spare_writes()?;
+    }
     let (planned, delivered) = writing.delivery.run(context, &mut pass, writing.dry_run)?;
     // Taking a large fleet apart costs time, and the program is about to end.
-    let Planned { survey, plan } = &*Box::leak(Box::new(planned));
+    let Planned { survey, plan, .. } = &*Box::leak(Box::new(planned));
 
     #[derive(Serialize)]
     struct Json<'a> {

@@ -36,6 +36,9 @@ impl Check {
         let mut survey = context.survey(&workspace, &self.paths)?;
         let (mut report, mut fixed, mut files) =
             (survey.check(), 0, std::collections::BTreeSet::new());
+        if self.fix {
+            crate::interrupt::spare_writes()?;
+        }
         for _ in 0..if self.fix { MAX_ROUNDS } else { 0 } {
             let (count, edits) =
                 survey.fixes(&report.findings).map_err(repin_source::Diagnostic::new)?;

@@ -2,6 +2,7 @@
 
 mod change;
 mod check;
+mod controller;
 mod delivery;
 mod explain;
 mod images;
@@ -9,6 +10,7 @@ mod init;
 mod render;
 mod render_in;
 mod scan;
+mod serve;
 
 use clap::{CommandFactory, Subcommand};
 
@@ -63,13 +65,23 @@ pub enum Command {
     Scan,
     /// Write a first repin.yaml from what the repository deploys
     Init(init::Init),
+    /// Repeat `update --push` on a timer and on webhooks, and serve a page of what is deployed
+    #[command(
+        after_help = "Examples:\n  repin serve --dry-run\n  repin serve https://git.example.com/acme/fleet.git --interval 1m --pr"
+    )]
+    Serve(Box<serve::Serve>),
+    /// Stand in for Flux's image controllers and Argo CD Image Updater in a cluster
+    #[command(
+        after_help = "Examples:\n  repin controller --dry-run\n  repin controller --no-cross-namespace-refs"
+    )]
+    Controller(Box<controller::Controller>),
     /// Print a script for shell completion
     #[command(after_help = "Example:\n  source <(repin completion bash)")]
     Completion { shell: clap_complete::Shell },
 }
 
 impl Command {
-    pub fn run(self, context: &Context) -> Result {
+    pub fn run(self, context: &'static Context) -> Result {
         match self {
             Self::Plan(plan) => plan.run(context),
             Self::Update(update) => update.run(context),
@@ -81,6 +93,8 @@ impl Command {
             Self::Promote(promote) => promote.run(context),
             Self::Scan => scan::run(context),
             Self::Init(init) => init.run(context),
+            Self::Serve(serve) => serve.run(context),
+            Self::Controller(controller) => controller.run(context),
             Self::Completion { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "repin", &mut script);

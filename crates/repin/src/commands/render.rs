@@ -148,7 +148,7 @@ impl Render {
         }
         let Some(last) = errors.pop() else { return Ok(objects) };
         for error in errors {
-            anstream::eprintln!("{}\n", output::diagnostic::error(&error));
+            output::aside(format_args!("{}\n", output::diagnostic::error(&error)));
         }
         Err(last.into())
     }
@@ -203,7 +203,7 @@ fn seen_from(here: &Path, folder: &TreePath, mut error: Diagnostic) -> Diagnosti
         near.unwrap_or(&full).display().to_string()
     };
     let rename = |span: &mut Span| {
-        if span.is_here() {
+        if span.is_here() || *span.file().tree() == TreeName::nested() {
             *span = File::detached(&shown(span.path().as_str()), span.file().bytes())
                 .span(span.range());
         }

@@ -22,7 +22,14 @@ pub fn objects(context: &Context, offline: bool) -> Result<Vec<Node>> {
     }
     let deployment = only(context, survey)?;
     let render = &deployment.render;
-    if let Some(why) = render.failure.as_ref().or(lack(deployment)) {
+    // A HelmRelease is applied even if Helm then fails on it.
+    let is_later = |why: &&Diagnostic| {
+        render
+            .releases
+            .iter()
+            .any(|one| one.is_applied && one.manifests.as_ref().err() == Some(why))
+    };
+    if let Some(why) = render.failure.as_ref().filter(|why| !is_later(why)).or(lack(deployment)) {
         let mut error = why.clone();
         error.message = format!("{} cannot be rendered: {}", deployment.id, why.message);
         return Err(error.into());
@@ -33,9 +40,9 @@ pub fn objects(context: &Context, offline: bool) -> Result<Vec<Node>> {
     unknown.dedup();
     if !unknown.is_empty() && !context.quiet {
         let names = crate::output::clean(listed(unknown));
-        anstream::eprintln!(
+        crate::output::aside(format_args!(
             "note: left standing, since Git has no value for them: {names}; give them as `vars` in repin.yaml"
-        );
+        ));
     }
     Ok(render.applied().map(|object| object.node.clone()).collect())
 }

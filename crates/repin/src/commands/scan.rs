@@ -36,7 +36,7 @@ pub fn run(context: &Context) -> Result {
     plan.findings.retain(|finding| is_a_gap(finding.code));
     output::diagnostic::findings(&plan.findings, context.quiet, &mut anstream::stderr())?;
     if plan.considered == 0 && plan.findings.is_empty() {
-        anstream::eprintln!("{}", output::plan::NO_PINS);
+        output::aside(output::plan::NO_PINS);
     }
     Ok(Status::of(plan.findings.iter().any(|finding| finding.severity == Severity::Error)))
 }

@@ -11,7 +11,7 @@ use super::{DOUBTFUL, FAINT, STRONG, clean, diagnostic};
 /// More lines of deployments for one tag than this are only counted; JSON has them all.
 const MAX_LINES: usize = 6;
 /// A longer cell pushes its own line out, and not the whole column.
-const MAX_WIDTH: usize = 56;
+const MAX_WIDTH: usize = 72;
 
 pub fn write(
     inventory: &Inventory,
@@ -81,7 +81,7 @@ fn version(reference: Reference<'_>) -> String {
         .digest
         .map(|digest| format!("@{}", &digest[..digest.floor_char_boundary("sha256:".len() + 12)]));
     let version = reference.tag.unwrap_or_default().to_owned() + &digest.unwrap_or_default();
-    if version.is_empty() { "(none)".into() } else { version }
+    if version.is_empty() { "(not set)".into() } else { version }
 }
 
 fn newer(newer: Option<&Newer>) -> String {
@@ -90,18 +90,24 @@ fn newer(newer: Option<&Newer>) -> String {
     if tags.is_empty() { "-".into() } else { tags.join(", ") }
 }
 
-/// For one tag: the deployments that run it, and where they take it from.
+/// For one tag: the deployments that run it, by name, and where they take it from.
 fn lines(all: &[&Running]) -> Vec<(String, String)> {
-    let mut by_origin = BTreeMap::<_, BTreeSet<&str>>::new();
+    let mut by_name = BTreeMap::<_, Vec<&Running>>::new();
     for running in all {
-        by_origin.entry(&running.origin).or_default().insert(&running.deployment);
+        by_name.entry(running.deployment.rsplit(':').next()).or_default().push(running);
     }
-    let mut lines = Vec::new();
-    for (origin, ids) in by_origin {
-        let mut origin = origin.as_ref().map(ToString::to_string).unwrap_or_default();
-        lines.extend(
-            folded(ids).into_iter().map(|(text, count)| (text, std::mem::take(&mut origin), count)),
-        );
+    let (mut lines, mut last) = (Vec::new(), String::new());
+    for all in by_name.into_values() {
+        let origins: BTreeSet<_> =
+            all.iter().filter_map(|running| running.origin.as_ref()).collect();
+        let mut origin = origins.first().map(ToString::to_string).unwrap_or_default();
+        if origins.len() > 1 {
+            origin += &format!(" and {} more", origins.len() - 1);
+        }
+        let shown = if origin == last { String::new() } else { origin.clone() };
+        last = origin;
+        let ids = all.iter().map(|running| running.deployment.as_str());
+        lines.extend(folded(ids).into_iter().map(|(text, count)| (text, shown.clone(), count)));
     }
     if lines.len() > MAX_LINES {
         let more = lines.drain(MAX_LINES - 1..).map(|(.., count)| count).sum::<usize>();
@@ -151,23 +157,34 @@ fn table(rows: &[[String; 5]], columns: &[usize], out: &mut dyn Write) -> io::Re
     writeln!(out)
 }
 
-/// Each cause once, with the deployments that it hits.
+/// Each gap once with the deployments that it hits, under the cause that it shares with others.
 fn gaps(gaps: &[Gap], out: &mut dyn Write) -> io::Result<()> {
-    if gaps.is_empty() {
-        return Ok(());
-    }
-    let mut causes = BTreeMap::<_, Vec<&str>>::new();
+    let mut causes = BTreeMap::<_, BTreeMap<_, Vec<&str>>>::new();
     for gap in gaps {
-        causes.entry((&gap.origin, &gap.reason)).or_default().push(&gap.deployment);
+        let (what, cause) =
+            gap.reason.split_at(gap.reason.find(", because ").unwrap_or(gap.reason.len()));
+        causes
+            .entry(cause)
+            .or_default()
+            .entry((&gap.origin, what))
+            .or_default()
+            .push(&gap.deployment);
     }
-    writeln!(out, "{DOUBTFUL}Not known:{DOUBTFUL:#}")?;
-    for ((origin, reason), ids) in causes {
-        let deployments = listed(folded(ids).into_iter().map(|(text, _)| text));
-        let origin = origin
-            .as_ref()
-            .map(|origin| format!("  {FAINT}{}{FAINT:#}", clean(origin)))
-            .unwrap_or_default();
-        writeln!(out, "  {}: {}{origin}", clean(deployments), clean(reason))?;
+    for (cause, gaps) in causes {
+        writeln!(out, "{DOUBTFUL}Not known{}:{DOUBTFUL:#}", clean(cause))?;
+        for ((origin, what), ids) in gaps {
+            let deployments = listed(folded(ids).into_iter().map(|(text, _)| text));
+            let origin =
+                origin.as_ref().map(|origin| format!("  {FAINT}{}{FAINT:#}", clean(origin)));
+            writeln!(
+                out,
+                "  {}: {}{}",
+                clean(deployments),
+                clean(what),
+                origin.unwrap_or_default()
+            )?;
+        }
+        writeln!(out)?;
     }
-    writeln!(out)
+    Ok(())
 }

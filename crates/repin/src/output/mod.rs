@@ -29,6 +29,11 @@ pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result
     }
 }
 
+/// Writes a line to standard error. If that fails, there is nowhere left to say so.
+pub fn aside(line: impl std::fmt::Display) {
+    let _ = writeln!(anstream::stderr(), "{line}");
+}
+
 /// Prints one JSON document: `value`'s fields, after the format's version.
 pub fn json(value: &impl Serialize) -> io::Result<()> {
     #[derive(Serialize)]

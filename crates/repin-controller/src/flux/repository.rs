@@ -1,0 +1,219 @@
+//! An ImageRepository: a scan on its interval, and what it found in its status.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use repin_policy::{Access, Exclusion, ImageName, Need, Subject, TagList};
+use repin_run::watch::{Listing, Watch};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::status::{Fault, REQUEST, Report};
+use super::{Flux, duration, login, with_help};
+use crate::{Key, NamedLogin, Next, Object, Reconciler};
+
+const LATEST_TAGS: usize = 10;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    image: String,
+    interval: String,
+    timeout: Option<String>,
+    #[serde(default)]
+    exclusion_list: Vec<String>,
+    #[serde(default)]
+    insecure: bool,
+    #[serde(flatten)]
+    login: login::Spec,
+}
+
+/// How an image is asked about. The login lasts as long as this does.
+#[derive(Clone)]
+pub struct Reached {
+    pub subject: Subject,
+    _login: Arc<NamedLogin>,
+}
+
+impl Reached {
+    pub fn new(image: ImageName, insecure: bool, login: Arc<NamedLogin>) -> Self {
+        let access = Access { insecure, login: Some(login.name()) };
+        Self { subject: Subject { image, access }, _login: login }
+    }
+}
+
+/// What is known of an ImageRepository since its last scan.
+pub struct Scanned {
+    /// Of the spec that was scanned.
+    pub generation: i64,
+    /// The last list that the registry gave for this spec.
+    pub listed: Option<(Reached, TagList)>,
+    /// Whether that list is of the last scan.
+    pub is_current: bool,
+}
+
+pub fn image_of(repository: &Object) -> Option<ImageName> {
+    ImageName::parse(&spec_of(repository).ok()?.image).ok()
+}
+
+impl Flux {
+    /// The last scan, if it was of the object as it is now.
+    pub(super) fn scanned(&self, repository: &Object) -> Option<Arc<Scanned>> {
+        let scanned = self.scanned.read().get(&repository.key).cloned();
+        scanned.filter(|scanned| scanned.generation == repository.generation)
+    }
+
+    /// Reads the object's Secrets. It also returns words to add to its Ready message.
+    pub(super) async fn reach(&self, repository: &Object) -> Result<(Reached, String), Fault> {
+        let spec = spec_of(repository)?;
+        let image = ImageName::parse(&spec.image)
+            .map_err(|error| Fault::stall("ImageURLInvalid", error))?;
+        let (login, notes) =
+            login::of_repository(&self.core, &repository.key.namespace, &spec.login).await?;
+        Ok((Reached::new(image, spec.insecure, login), notes))
+    }
+
+    /// Keeps the outcome of a scan, and wakes the policies if it is news.
+    fn keep(&self, repository: &Object, listed: Option<(Reached, TagList)>) {
+        let (old, is_current) = (self.scanned(repository), listed.is_some());
+        let listed = listed.or_else(|| old.as_ref()?.listed.clone());
+        let new = Arc::new(Scanned { generation: repository.generation, listed, is_current });
+        self.scanned.write().insert(repository.key.clone(), Arc::clone(&new));
+        let tags = |scanned: &Scanned| scanned.listed.as_ref().map(|(_, tags)| tags.clone());
+        if old.is_none_or(|old| tags(&old) != tags(&new)) {
+            self.wake_policies_of(&repository.key);
+        }
+    }
+}
+
+fn unread(message: impl std::fmt::Display) -> Fault {
+    Fault::retry("ReadOperationFailed", message)
+}
+
+fn spec_of(repository: &Object) -> Result<Spec, Fault> {
+    repository.spec().map_err(|error| Fault::stall("ImageURLInvalid", error))
+}
+
+pub struct Repositories(pub Arc<Flux>);
+
+/// An object's place in the store of scans.
+pub struct Watched {
+    watch: Watch,
+    reached: Reached,
+    generation: i64,
+    /// The reconcile request that the last scan answered.
+    request: Option<String>,
+}
+
+impl Repositories {
+    /// The latest list. It is a new one where the user has asked for that.
+    async fn list(
+        &self,
+        object: &Object,
+        reached: &Reached,
+        interval: Duration,
+        memory: &mut Option<Watched>,
+    ) -> Option<Listing> {
+        let (Self(flux), subject, request) = (self, &reached.subject, object.annotation(REQUEST));
+        let (scans, old) = (&flux.core.looping.scans, memory.take());
+        let is_asked = match &old {
+            Some(old) => old.request != request || old.generation != object.generation,
+            None => {
+                request.as_ref().is_some_and(|at| object.status()["lastHandledReconcileAt"] != **at)
+            }
+        };
+        let watch = match old {
+            Some(old) if old.reached.subject == *subject && old.generation == object.generation => {
+                old.watch
+            }
+            old => {
+                let (tasks, key) = (Arc::clone(&flux.repositories.tasks), object.key.clone());
+                let is_first = AtomicBool::new(true);
+                // This turn itself waits for the first scan.
+                let on_scan = move |has_changed| {
+                    if !is_first.swap(false, Ordering::Relaxed) || has_changed {
+                        tasks.wake(&key);
+                    }
+                };
+                let watch = scans.watch(subject.clone(), Some(interval), on_scan);
+                old.inspect(|_| flux.wake_automations_near(&object.key));
+                watch
+            }
+        };
+        let (reached, generation) = (reached.clone(), object.generation);
+        let Watched { watch, .. } = memory.insert(Watched { watch, reached, generation, request });
+        if is_asked {
+            return Some(watch.scan().await);
+        }
+        scans.answer(vec![Need::Tags(subject.clone())]).await;
+        watch.listing()
+    }
+
+    async fn scan(&self, object: &Object, memory: &mut Option<Watched>) -> Result<Report, Fault> {
+        let (Self(flux), spec) = (self, spec_of(object)?);
+        let interval = duration(&spec.interval).map_err(unread)?;
+        let limit = spec.timeout.as_deref().map_or(Ok(interval), duration).map_err(unread)?;
+        let (reached, notes) = Box::pin(flux.reach(object)).await?;
+        let listing =
+            tokio::time::timeout(limit, self.list(object, &reached, interval, memory)).await;
+        let slow = || unread(format!("the registry gave no list within the time-out, {limit:?}"));
+        let Listing { tags, at } = listing.ok().flatten().ok_or_else(slow)?;
+        let tags = tags
+            .map_err(|error| unread(with_help(&error.message, error.help.as_deref()) + &notes))?;
+        let (message, mut fields) = found(&spec, &reached.subject.image, &tags)?;
+        fields["lastScanResult"]["scanTime"] = format!("{at:.0}").into();
+        flux.keep(object, Some((reached, tags)));
+        Ok(Report::ready(message + &notes, fields))
+    }
+}
+
+impl Reconciler for Repositories {
+    type Memory = Option<Watched>;
+
+    async fn reconcile(&self, object: &Arc<Object>, memory: &mut Option<Watched>) -> Next {
+        let Self(flux) = self;
+        if let Some(next) = Box::pin(flux.set_aside(&flux.repositories, object)).await {
+            *memory = None;
+            return next;
+        }
+        // The store keeps the time, and wakes this task after each scan.
+        let (report, next) = match self.scan(object, memory).await {
+            Ok(report) => (report, Next::OnChange),
+            Err(fault) => {
+                flux.keep(object, None);
+                let interval = spec_of(object).ok().and_then(|spec| duration(&spec.interval).ok());
+                let next = fault.next(interval.unwrap_or(Duration::MAX));
+                (fault.into(), next)
+            }
+        };
+        Box::pin(report.publish(&flux.core, &flux.repositories.store.kind, object, next)).await
+    }
+
+    fn forget(&self, key: &Key) {
+        self.0.scanned.write().remove(key);
+    }
+}
+
+/// The Ready message and the status for a list of tags.
+fn found(spec: &Spec, image: &ImageName, tags: &TagList) -> Result<(String, Value), Fault> {
+    let default = [r"^.*\.sig$".to_owned()];
+    let patterns = if spec.exclusion_list.is_empty() { &default[..] } else { &spec.exclusion_list };
+    let exclusions = patterns.iter().map(|pattern| Exclusion::pattern(pattern));
+    let exclusions: Vec<_> = exclusions.collect::<Result<_, _>>().map_err(unread)?;
+    let is_kept = |tag: &&str| !exclusions.iter().any(|exclusion| exclusion.matches(tag));
+    let tags: Vec<&str> = tags.iter().rev().filter(is_kept).collect();
+    let (count, revision) =
+        (tags.len(), adler2::adler32_slice(&serde_json::to_vec(&tags).map_err(unread)?));
+    let host = if image.host() == "docker.io" { "index.docker.io" } else { image.host() };
+    let fields = json!({
+        "canonicalImageName": format!("{host}/{}", image.path()),
+        "observedExclusionList": patterns,
+        "lastScanResult": {
+            "tagCount": count,
+            "latestTags": &tags[..count.min(LATEST_TAGS)],
+            "revision": revision.to_string(),
+        },
+    });
+    Ok((format!("successful scan: found {count} tags with checksum {revision}"), fields))
+}

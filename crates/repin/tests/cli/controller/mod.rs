@@ -1,0 +1,9 @@
+//! `repin controller` on a real API server, with the rights that the chart gives it.
+
+mod credentials;
+mod faults;
+mod flux;
+mod reported;
+pub mod rig;
+mod team;
+mod tenants;
