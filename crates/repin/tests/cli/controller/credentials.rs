@@ -37,13 +37,21 @@ fn rotated_secrets_count_with_no_restart() {
 
 #[test]
 fn a_registry_is_reached_by_account_proxy_and_client_certificate() {
-    let (sandbox, registry) = (Sandbox::new(), Registry::start_with(Settings { tls: Some(Tls::Mutual), password: true }));
+    let (sandbox, registry) =
+        (Sandbox::new(), Registry::start_with(Settings { tls: Some(Tls::Mutual), password: true }));
     let (team, proxy) = (Team::new(&sandbox, "formats"), Fake::tunnel(registry.port()));
     registry.seed("app", ["1.0.0"]);
-    let [ca, certificate, key] = ["ca.crt", "tls.crt", "tls.key"].map(|file| registry.certificates().read(file));
+    let [ca, certificate, key] =
+        ["ca.crt", "tls.crt", "tls.key"].map(|file| registry.certificates().read(file));
     let old_form = json!({registry.host(): {"username": USER, "password": PASSWORD}}).to_string();
     let image = format!("{}/app", registry.host());
-    let with = |name, tls, more| team.repository(name, &image, merged(json!({"interval": "1h", "certSecretRef": {"name": tls}}), more));
+    let with = |name, tls, more| {
+        team.repository(
+            name,
+            &image,
+            merged(json!({"interval": "1h", "certSecretRef": {"name": tls}}), more),
+        )
+    };
     team.apply(&[
         team.secret("tls", json!({"ca.crt": ca, "tls.crt": certificate, "tls.key": key})),
         team.secret("old-tls", json!({"caFile": ca, "certFile": certificate, "keyFile": key})),
@@ -59,7 +67,11 @@ fn a_registry_is_reached_by_account_proxy_and_client_certificate() {
     team.says(REPOSITORY, "proxied", "True Succeeded successful scan: found 1 tags");
     assert!(!proxy.requests().is_empty());
     team.says(REPOSITORY, "opaque", "Secret formats/git is of type Opaque, and no pull secret");
-    team.says(REPOSITORY, "missing", "False AuthenticationFailed there is no Secret formats/absent");
+    team.says(
+        REPOSITORY,
+        "missing",
+        "False AuthenticationFailed there is no Secret formats/absent",
+    );
 }
 
 #[test]
@@ -69,11 +81,18 @@ fn it_pushes_over_ssh_and_signs_with_either_kind_of_key() {
     let key = sandbox.ssh_key("key", "open sesame");
     team.gitea.authorize(&key);
     let ssh = json!({"identity": read_to_string(&key).unwrap(), "password": "open sesame", "known_hosts": team.gitea.known_hosts()});
-    let gpg = |words: &str| run(sandbox.command("gpg").args(["--batch", "--pinentry-mode=loopback", "--passphrase=shh"]).args(words.split(' ')));
+    let gpg = |words: &str| {
+        run(sandbox
+            .command("gpg")
+            .args(["--batch", "--pinentry-mode=loopback", "--passphrase=shh"])
+            .args(words.split(' ')))
+    };
     gpg("--quick-generate-key bot@example.test ed25519 sign");
     let armoured = gpg("--armor --export-secret-keys");
     run(sandbox.command("gpgconf").args(["--kill", "all"]));
-    let signing = |name| team.automation(json!({"git": {"commit": {"signingKey": {"secretRef": {"name": name}}}}}));
+    let signing = |name| {
+        team.automation(json!({"git": {"commit": {"signingKey": {"secretRef": {"name": name}}}}}))
+    };
     let image = team.image(&["1.0.0", "1.1.0"]);
     team.push_app(&image);
     team.apply(&[
@@ -85,8 +104,16 @@ fn it_pushes_over_ssh_and_signs_with_either_kind_of_key() {
         signing("ssh"),
     ]);
     team.gets("main:app.yaml", ":1.1.0 ");
-    write(sandbox.path("signers"), format!("bot@example.test {}", read_to_string(key.with_extension("pub")).unwrap())).unwrap();
-    team.repo.git(&["config", "gpg.ssh.allowedSignersFile", sandbox.path("signers").to_str().unwrap()]);
+    write(
+        sandbox.path("signers"),
+        format!("bot@example.test {}", read_to_string(key.with_extension("pub")).unwrap()),
+    )
+    .unwrap();
+    team.repo.git(&[
+        "config",
+        "gpg.ssh.allowedSignersFile",
+        sandbox.path("signers").to_str().unwrap(),
+    ]);
     assert_eq!(team.fetched("log -1 --format=%G?,%GS origin/main"), "G,bot@example.test");
 
     team.apply(&[signing("gpg")]);

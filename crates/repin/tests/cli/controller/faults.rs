@@ -15,8 +15,7 @@ use serde_json::json;
 use super::rig::{Controller, Release, eventually, until_it_has};
 use super::team::*;
 
-const SHORT_LEASE: &str =
-    "--leader-election-lease-duration=13s --leader-election-renew-deadline=12s --leader-election-retry-period=1s";
+const SHORT_LEASE: &str = "--leader-election-lease-duration=13s --leader-election-renew-deadline=12s --leader-election-retry-period=1s";
 
 /// A controller whose Git stops before `verb` until the file `go` is there, and then leaves `done`.
 fn held_at(release: &Release, verb: &str) -> Controller {
@@ -38,7 +37,9 @@ fn held_at(release: &Release, verb: &str) -> Controller {
 }
 
 fn leaves(controller: &Controller, file: &str) {
-    eventually(file, || controller.sandbox.path(file).exists().then_some(()).ok_or_else(|| controller.log()));
+    eventually(file, || {
+        controller.sandbox.path(file).exists().then_some(()).ok_or_else(|| controller.log())
+    });
 }
 
 #[test]
@@ -107,18 +108,24 @@ fn it_waits_for_flux_and_outlasts_a_restart_of_each_server() {
     team.gets("main:app.yaml", ":1.2.0 ");
     team.says(AUTOMATION, "images", UP_TO_DATE);
 
-    let repo = team.repo;
     fs::remove_dir_all(controller.sandbox.path("data")).unwrap();
     gitea.restart();
     cluster.restart();
-    let team = Team { cluster: &cluster, gitea: &gitea, name: "alone", repo, shard: None };
+    let team = Team {
+        cluster: &cluster,
+        gitea: &gitea,
+        name: "alone",
+        repo: sandbox.init("alone"),
+        shard: None,
+    };
     registry.seed("app", ["2.0.0"]);
     team.apply(&[team.policy("app", json!({"policy": {"semver": {"range": "2.x"}}}))]);
     team.gets("main:app.yaml", ":2.0.0 ");
     team.says(POLICY, "app", "resolved to 2.0.0");
     assert_eq!(team.updates(), 3);
 
-    let holders = || cluster.kubectl("get leases -n alone -o jsonpath={.items[*].spec.holderIdentity}");
+    let holders =
+        || cluster.kubectl("get leases -n alone -o jsonpath={.items[*].spec.holderIdentity}");
     assert_eq!(holders().matches("repin_").count(), 2);
     controller.signal("TERM");
     assert_eq!((controller.exit_status(), holders().trim()), (0, ""));

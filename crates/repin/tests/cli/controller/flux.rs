@@ -20,7 +20,11 @@ fn the_flux_program_drives_it_and_a_pushed_tag_becomes_a_commit() {
     team.flux("create image update images --git-repo-ref=fleet --checkout-branch=main --interval=1h --author-name=bot --author-email=bot@example.test");
     let table = team.flux("get images all");
     // Adler-32 of ["2.0.0","1.0.0"].
-    for part in ["successful scan: found 2 tags with checksum 495584072", "resolved to 1.0.0", "repository up-to-date"] {
+    for part in [
+        "successful scan: found 2 tags with checksum 495584072",
+        "resolved to 1.0.0",
+        "repository up-to-date",
+    ] {
         assert!(table.contains(part), "{part}: {table}");
     }
 
@@ -28,7 +32,8 @@ fn the_flux_program_drives_it_and_a_pushed_tag_becomes_a_commit() {
     team.flux("reconcile image repository app");
     team.gets("main:app.yaml", ":1.1.0 ");
     team.flux("reconcile image update images");
-    let (status, tip) = (team.get(AUTOMATION, "images")["status"].take(), team.fetched("rev-parse origin/main"));
+    let (status, tip) =
+        (team.get(AUTOMATION, "images")["status"].take(), team.fetched("rev-parse origin/main"));
     assert_eq!(status["lastPushCommit"], tip);
     assert_eq!(status["observedSourceRevision"], format!("main@sha1:{tip}"));
     assert_eq!(status["observedPolicies"], json!({"app": {"name": image, "tag": "1.1.0"}}));
@@ -37,7 +42,10 @@ fn the_flux_program_drives_it_and_a_pushed_tag_becomes_a_commit() {
     until_it_has(&format!("Normal {pushed}"), || team.events());
     until_it_has(&pushed, || ALERTS.requests().into_iter().map(|request| request.body).collect());
     let alert = ALERTS.requests().iter().find(|one| one.body.contains(&pushed)).unwrap().json();
-    assert_eq!([&alert["severity"], &alert["involvedObject"]["kind"]], ["info", "ImageUpdateAutomation"]);
+    assert_eq!(
+        [&alert["severity"], &alert["involvedObject"]["kind"]],
+        ["info", "ImageUpdateAutomation"]
+    );
 
     team.flux("suspend image update images");
     team.image(&["1.2.0"]);
@@ -52,7 +60,8 @@ fn the_flux_program_drives_it_and_a_pushed_tag_becomes_a_commit() {
     assert!(MAIN.curl(MAIN.metrics, "/metrics").contains("driven/images"));
     assert!(MAIN.curl(MAIN.page, "/").contains("driven/images"));
     assert!(MAIN.curl(MAIN.metrics, "/").ends_with("404"));
-    let told = MAIN.lines().into_iter().find(|line| text(&line["msg"]).starts_with(&pushed)).unwrap();
+    let told =
+        MAIN.lines().into_iter().find(|line| text(&line["msg"]).starts_with(&pushed)).unwrap();
     assert_eq!([&told["namespace"], &told["level"]], ["driven", "info"]);
 }
 
@@ -61,18 +70,29 @@ fn faults_and_findings_show_in_the_status_and_end_with_their_cause() {
     let sandbox = Sandbox::new();
     let team = Team::new(&sandbox, "faulty");
     let image = team.image(&["1.0.0", "1.1.0"]);
-    team.repo.write("typo.yaml", workload("typo", &format!("{image}:1.0.0 {}", marker("faulty:ap"))));
+    team.repo
+        .write("typo.yaml", workload("typo", &format!("{image}:1.0.0 {}", marker("faulty:ap"))));
     team.set_up(&image, json!({}));
     team.apply(&[
         team.repository("tagged", &format!("{image}:1.0.0"), json!({})),
         team.policy("tagged", json!({})),
         team.policy("lonely", json!({})),
-        team.policy("garbled", json!({"imageRepositoryRef": {"name": "app"}, "policy": {"semver": {"range": "one"}}})),
-        team.policy("narrow", json!({"imageRepositoryRef": {"name": "app"}, "policy": {"semver": {"range": "9.x"}}})),
+        team.policy(
+            "garbled",
+            json!({"imageRepositoryRef": {"name": "app"}, "policy": {"semver": {"range": "one"}}}),
+        ),
+        team.policy(
+            "narrow",
+            json!({"imageRepositoryRef": {"name": "app"}, "policy": {"semver": {"range": "9.x"}}}),
+        ),
     ]);
     team.says(REPOSITORY, "tagged", "False ImageURLInvalid");
     team.says(POLICY, "tagged", "False DependencyNotReady");
-    team.says(POLICY, "lonely", "False DependencyNotReady there is no ImageRepository faulty/lonely");
+    team.says(
+        POLICY,
+        "lonely",
+        "False DependencyNotReady there is no ImageRepository faulty/lonely",
+    );
     team.says(POLICY, "garbled", "False InvalidPolicy");
     team.says(POLICY, "narrow", "False Failure no tag");
     let first_condition = |name| team.get(POLICY, name)["status"]["conditions"][0]["type"].take();
@@ -87,8 +107,14 @@ fn faults_and_findings_show_in_the_status_and_end_with_their_cause() {
     team.says(AUTOMATION, "images", UP_TO_DATE);
 
     for (edit, said) in [
-        (json!({"policySelector": {"matchLabels": {"tier": "web"}}}), "does not select policy `faulty:app`"),
-        (json!({"update": {"path": "./absent"}}), "False UpdateFailed the repository has no absent"),
+        (
+            json!({"policySelector": {"matchLabels": {"tier": "web"}}}),
+            "does not select policy `faulty:app`",
+        ),
+        (
+            json!({"update": {"path": "./absent"}}),
+            "False UpdateFailed the repository has no absent",
+        ),
         (json!({"git": {"checkout": {"ref": {"tag": "v1"}}}}), "False InvalidSourceConfiguration"),
         (json!({"sourceRef": {"name": "absent"}}), "False SourceManagerFailed"),
         (json!({}), UP_TO_DATE),
@@ -103,9 +129,17 @@ fn the_finalizer_that_flux_left_is_removed() {
     let sandbox = Sandbox::new();
     let team = Team::new(&sandbox, "final");
     let suspended = || json!({"suspend": true});
-    let objects = [team.repository("app", "127.0.0.1/app", suspended()), team.policy("app", suspended()), team.automation(suspended())];
-    team.apply(&objects.map(|object| merged(object, json!({"metadata": {"finalizers": ["finalizers.fluxcd.io"]}}))));
-    let deleted = team.cluster.kubectl(&format!("delete {REPOSITORY},{POLICY},{AUTOMATION} --all -n final --timeout=3m"));
+    let objects = [
+        team.repository("app", "127.0.0.1/app", suspended()),
+        team.policy("app", suspended()),
+        team.automation(suspended()),
+    ];
+    team.apply(&objects.map(|object| {
+        merged(object, json!({"metadata": {"finalizers": ["finalizers.fluxcd.io"]}}))
+    }));
+    let deleted = team
+        .cluster
+        .kubectl(&format!("delete {REPOSITORY},{POLICY},{AUTOMATION} --all -n final --timeout=3m"));
     assert_eq!(deleted.lines().count(), 3);
     assert_eq!(team.get(POLICY, "app")["code"], 404);
 }
@@ -115,7 +149,11 @@ fn annotations_turn_on_guards_and_pull_requests() {
     let sandbox = Sandbox::new();
     let team = Team::new(&sandbox, "reviewed");
     let image = team.image(&["1.2.0"]);
-    let digest = REGISTRY.push("reviewed", "1.1.0", &Image { platforms: &["linux/arm64"], ..Image::default() });
+    let digest = REGISTRY.push(
+        "reviewed",
+        "1.1.0",
+        &Image { platforms: &["linux/arm64"], ..Image::default() },
+    );
     team.push_app(&image);
     let policy = team.policy("app", json!({"digestReflectionPolicy": "IfNotPresent"}));
     team.apply(&[
@@ -123,14 +161,21 @@ fn annotations_turn_on_guards_and_pull_requests() {
         annotated(policy, json!({"repin/platforms": "linux/arm64"})),
         annotated(team.automation(json!({})), json!({"repin/pull-reqest": "true"})),
     ]);
-    team.says(POLICY, "app", &format!("resolved to 1.1.0 with digest {digest}; 1.2.0 is kept back"));
+    team.says(
+        POLICY,
+        "app",
+        &format!("resolved to 1.1.0 with digest {digest}; 1.2.0 is kept back"),
+    );
     team.says(AUTOMATION, "images", "change it to `repin/pull-request`");
 
     team.apply(&[annotated(team.automation(json!({})), json!({"repin/pull-request": "true"}))]);
     let said = team.says(AUTOMATION, "images", "updates wait in http");
     assert!(said.contains("[held]"), "{said}");
     let pulls = team.gitea.api("GET", "repos/ci/reviewed/pulls", &Value::Null);
-    team.gets(&format!("{}:app.yaml", text(&pulls[0]["head"]["ref"])), &format!(":1.1.0@{digest} "));
+    team.gets(
+        &format!("{}:app.yaml", text(&pulls[0]["head"]["ref"])),
+        &format!(":1.1.0@{digest} "),
+    );
     assert_eq!((pulls.as_array().unwrap().len(), team.updates()), (1, 0));
 }
 
@@ -139,7 +184,10 @@ fn a_dry_run_reports_and_writes_nothing_though_it_could() {
     let sandbox = Sandbox::new();
     let (team, release) = Team::apart(&sandbox, "dry", &[]);
     team.set_up(&team.image(&["1.0.0", "1.1.0"]), json!({}));
-    let versions = || [(REPOSITORY, "app"), (POLICY, "app"), (AUTOMATION, "images")].map(|(kind, name)| team.get(kind, name));
+    let versions = || {
+        [(REPOSITORY, "app"), (POLICY, "app"), (AUTOMATION, "images")]
+            .map(|(kind, name)| team.get(kind, name))
+    };
     let before = versions();
     let controller = release.start("--dry-run");
     for part in ["would update", "dry run: would report Ready=true: Latest image tag"] {
@@ -151,7 +199,9 @@ fn a_dry_run_reports_and_writes_nothing_though_it_could() {
     assert_eq!(team.cluster.kubectl("get leases --namespace dry --output name"), "");
 
     // The chart's dry run has no right to write, and needs none.
-    let controller = Release::install(team.cluster, "dry", &["dryRun=true", "watchLabelSelector=shard=dry"]).start("");
+    let controller =
+        Release::install(team.cluster, "dry", &["dryRun=true", "watchLabelSelector=shard=dry"])
+            .start("");
     until_it_has("would update", || controller.log());
     assert!(!controller.log().contains("forbidden"));
 }
@@ -185,14 +235,20 @@ fn stock_flags_are_taken_unless_repin_cannot_do_what_they_ask() {
 #[test]
 fn the_kustomization_is_the_chart_and_its_pod_is_restricted() {
     let cluster = Cluster::shared();
-    let template = |namespace| run(cluster.command("helm").args(["template", "repin", CHART, "--namespace", namespace]));
+    let template = |namespace| {
+        run(cluster.command("helm").args(["template", "repin", CHART, "--namespace", namespace]))
+    };
     let kept = std::fs::read_to_string(format!("{CHART}/../kustomize/manifests.yaml")).unwrap();
     assert_eq!(template(HOME).trim(), kept.trim());
-    assert!(run(cluster.command("kustomize").args(["build", &format!("{CHART}/../kustomize")])).contains("image: repin:"));
+    assert!(
+        run(cluster.command("kustomize").args(["build", &format!("{CHART}/../kustomize")]))
+            .contains("image: repin:")
+    );
 
     Release::install(cluster, "strict", &[]);
     cluster.kubectl("label namespace strict pod-security.kubernetes.io/enforce=restricted");
-    let pod = cluster.get("/apis/apps/v1/namespaces/strict/deployments/repin")["spec"]["template"].take();
+    let pod =
+        cluster.get("/apis/apps/v1/namespaces/strict/deployments/repin")["spec"]["template"].take();
     assert_eq!(pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
     cluster.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "repin", "namespace": "strict"}, "spec": pod["spec"]}).to_string());
 }

@@ -30,7 +30,11 @@ fn builds_of(prefix: &str) -> Value {
 }
 
 fn serve(team: &Team, image: &str, policy: Value) {
-    team.apply(&[team.repository("app", image, json!({})), team.policy("app", policy), team.automation(json!({}))]);
+    team.apply(&[
+        team.repository("app", image, json!({})),
+        team.policy("app", policy),
+        team.automation(json!({})),
+    ]);
 }
 
 #[test]
@@ -38,7 +42,8 @@ fn a_marker_inside_a_string_literal_is_served() {
     let sandbox = Sandbox::new();
     let team = Team::new(&sandbox, "literal");
     let image = team.image(&["1.0.0", "1.4.0"]);
-    let before = sync("app", "./app", &image_patch(&format!("{image}:1.0.0 {}", marker("literal:app"))));
+    let before =
+        sync("app", "./app", &image_patch(&format!("{image}:1.0.0 {}", marker("literal:app"))));
     team.repo.write("cluster/app.yaml", &before).write("app/app.yaml", workload("app", &image));
     team.push();
     serve(&team, &image, json!({}));
@@ -50,14 +55,27 @@ fn markers_in_a_json_patch_file_are_served_under_an_old_template() {
     let sandbox = Sandbox::new();
     let team = Team::new(&sandbox, "patched");
     let (image, new) = (team.image(&[]), REGISTRY.push("patched", "1.0.0", &Image::default()));
-    let patch = format!("- op: add\n  path: /metadata/annotations\n  value:\n    worker: {} {}\n", digest("old"), marker("patched:app:digest"));
+    let patch = format!(
+        "- op: add\n  path: /metadata/annotations\n  value:\n    worker: {} {}\n",
+        digest("old"),
+        marker("patched:app:digest")
+    );
     team.repo.write("app/worker.yaml", patch).write("app/app.yaml", workload("app", &image));
-    team.repo.write("app/kustomization.yaml", "resources: [app.yaml]\npatches: [{path: worker.yaml, target: {kind: Deployment}}]\n");
+    team.repo.write(
+        "app/kustomization.yaml",
+        "resources: [app.yaml]\npatches: [{path: worker.yaml, target: {kind: Deployment}}]\n",
+    );
     team.push();
     let template = json!({"git": {"commit": {"messageTemplate": "Roll out {{range .Updated.Images}}{{println .}}{{end}}"}}});
-    team.apply(&[team.repository("app", &image, json!({})), team.policy("app", json!({})), team.automation(template)]);
+    team.apply(&[
+        team.repository("app", &image, json!({})),
+        team.policy("app", json!({})),
+        team.automation(template),
+    ]);
     team.gets("main:app/worker.yaml", &new);
-    assert!(team.fetched("log -1 --format=%s origin/main").starts_with(&format!("Roll out {image}")));
+    assert!(
+        team.fetched("log -1 --format=%s origin/main").starts_with(&format!("Roll out {image}"))
+    );
 }
 
 #[test]
@@ -66,11 +84,17 @@ fn the_controllers_namespace_serves_a_policy_of_the_namespace_that_a_pin_is_in()
     let (home, team) = (Team::new(&sandbox, HOME), Team::new(&sandbox, "elsewhere"));
     let image = team.image(&["green-9", "green-10", "blue-11"]);
     let pin = format!("{image}:green-9 {}", marker("elsewhere:app"));
-    let within = |namespace| workload("app", &pin).replace("metadata:\n", &format!("metadata:\n  namespace: {namespace}\n"));
+    let within = |namespace| {
+        workload("app", &pin)
+            .replace("metadata:\n", &format!("metadata:\n  namespace: {namespace}\n"))
+    };
     home.repo.write("theirs.yaml", within("elsewhere")).write("third.yaml", within("third"));
     home.push();
     home.apply(&[home.automation(json!({}))]);
-    team.apply(&[team.repository("app", &image, json!({})), team.policy("app", builds_of("green"))]);
+    team.apply(&[
+        team.repository("app", &image, json!({})),
+        team.policy("app", builds_of("green")),
+    ]);
     home.gets("main:theirs.yaml", ":green-10 ");
     home.says(AUTOMATION, "images", "[access-denied] third.yaml");
 }
@@ -97,10 +121,16 @@ fn rules_need_no_marker_and_no_policy() {
     let registry = Registry::start_with(Settings { tls: None, password: true });
     let (team, image) = (Team::new(&sandbox, "ruled"), format!("{}/app", registry.host()));
     registry.seed("app", ["main-1", "main-3", "release-7"]);
-    let rule = |branch| format!("  - {{image: \"{image}\", branch: {branch}, filter: '^{branch}-(\\d+)$', extract: $1, numerical: asc}}\n");
+    let rule = |branch| {
+        format!(
+            "  - {{image: \"{image}\", branch: {branch}, filter: '^{branch}-(\\d+)$', extract: $1, numerical: asc}}\n"
+        )
+    };
     team.repo.write("repin.yaml", format!("images:\n{}{}", rule("release"), rule("main")));
     for folder in ["ours", "theirs"] {
-        let kustomization = format!("resources: [app.yaml]\nimages:\n  - name: app\n    newName: {image}\n    newTag: main-1\n");
+        let kustomization = format!(
+            "resources: [app.yaml]\nimages:\n  - name: app\n    newName: {image}\n    newTag: main-1\n"
+        );
         team.repo.write(&format!("{folder}/kustomization.yaml"), kustomization);
         team.repo.write(&format!("{folder}/app.yaml"), workload(folder, "app"));
     }
@@ -121,7 +151,13 @@ fn rules_need_no_marker_and_no_policy() {
 fn a_promotion_stands_until_a_hotfix() {
     let sandbox = Sandbox::new();
     let team = Team::new(&sandbox, "promoted");
-    let build = |tag, day| REGISTRY.push("promoted", tag, &Image { created: Some(&format!("2026-03-0{day}T00:00:00Z")), ..Image::default() });
+    let build = |tag, day| {
+        REGISTRY.push(
+            "promoted",
+            tag,
+            &Image { created: Some(&format!("2026-03-0{day}T00:00:00Z")), ..Image::default() },
+        )
+    };
     for (tag, day) in [("main-1", 1), ("main-2", 2), ("release-3", 3)] {
         build(tag, day);
     }
@@ -141,11 +177,18 @@ fn a_filter_with_a_variable_means_what_the_cluster_has_made_of_it() {
     let sandbox = Sandbox::new();
     let team = Team::new(&sandbox, "coloured");
     let image = team.image(&["green-1", "green-2", "blue-3"]);
-    let in_git = [team.repository("app", &image, json!({})), team.policy("app", builds_of("${colour}"))];
+    let in_git =
+        [team.repository("app", &image, json!({})), team.policy("app", builds_of("${colour}"))];
     let from_secret = "  postBuild: {substituteFrom: [{kind: Secret, name: colours}]}\n";
-    team.repo.write("cluster/sync.yaml", sync("flux-system", "./cluster", "") + &sync("app", "./app", from_secret));
+    team.repo.write(
+        "cluster/sync.yaml",
+        sync("flux-system", "./cluster", "") + &sync("app", "./app", from_secret),
+    );
     team.repo.write("app/images.yaml", in_git.map(|object| format!("---\n{object}\n")).concat());
-    team.repo.write("app/app.yaml", workload("app", &format!("{image}:green-1 {}", marker("coloured:app"))));
+    team.repo.write(
+        "app/app.yaml",
+        workload("app", &format!("{image}:green-1 {}", marker("coloured:app"))),
+    );
     team.push();
     serve(&team, &image, builds_of("${colour}"));
     team.says(POLICY, "app", "False InvalidPolicy");
@@ -159,17 +202,26 @@ fn a_variable_that_a_parent_blanks_is_reported() {
     let team = Team::new(&sandbox, "blanked");
     let image = team.image(&["1.0.0", "1.1.0"]);
     let child = |variable| {
-        let tag = format!("  postBuild:\n    substitute:\n      tag: 1.0.0 {}\n", marker("blanked:app:tag"));
+        let tag = format!(
+            "  postBuild:\n    substitute:\n      tag: 1.0.0 {}\n",
+            marker("blanked:app:tag")
+        );
         sync("app", "./app", &(tag + &image_patch(&format!("\"{image}:{variable}\""))))
     };
-    team.repo.write("cluster/sync.yaml", sync("flux-system", "./cluster", "  postBuild: {substitute: {site: home}}\n"));
-    team.repo.write("cluster/app.yaml", child("${tag}")).write("app/app.yaml", workload("app", &image));
+    team.repo.write(
+        "cluster/sync.yaml",
+        sync("flux-system", "./cluster", "  postBuild: {substitute: {site: home}}\n"),
+    );
+    team.repo
+        .write("cluster/app.yaml", child("${tag}"))
+        .write("app/app.yaml", workload("app", &image));
     team.push();
     serve(&team, &image, json!({}));
     team.says(AUTOMATION, "images", "error[empty-substitution] cluster/app.yaml");
 
     team.fetched("merge --quiet --ff-only origin/main");
-    team.repo.write("cluster/app.yaml", team.repo.read("cluster/app.yaml").replace("${tag}", "$${tag}"));
+    team.repo
+        .write("cluster/app.yaml", team.repo.read("cluster/app.yaml").replace("${tag}", "$${tag}"));
     team.push();
     team.flux("reconcile image update images");
     team.says(AUTOMATION, "images", UP_TO_DATE);

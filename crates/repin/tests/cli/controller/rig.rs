@@ -24,7 +24,9 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Result<T, String>) ->
     loop {
         match look() {
             Ok(found) => return found,
-            Err(instead) => assert!(Instant::now() < deadline, "waited in vain for {what}:\n{instead}"),
+            Err(instead) => {
+                assert!(Instant::now() < deadline, "waited in vain for {what}:\n{instead}")
+            }
         }
         std::thread::sleep(Duration::from_millis(250));
     }
@@ -33,7 +35,9 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Result<T, String>) ->
 /// Polls until a text holds `part`, and returns it.
 #[track_caller]
 pub fn until_it_has(part: &str, mut text: impl FnMut() -> String) -> String {
-    eventually(part, || Some(text()).map(|text| if text.contains(part) { Ok(text) } else { Err(text) }).unwrap())
+    eventually(part, || {
+        Some(text()).map(|text| if text.contains(part) { Ok(text) } else { Err(text) }).unwrap()
+    })
 }
 
 /// A release of the chart. Nothing runs its Deployment, so [`Release::start`] runs that one's command.
@@ -48,8 +52,11 @@ impl Release {
         let mut helm = cluster.command("helm");
         helm.args(["template", "repin", CHART, "--namespace", namespace]);
         let manifests = run(helm.args(values.iter().map(|value| format!("--set={value}"))));
-        cluster.apply(&format!("apiVersion: v1\nkind: Namespace\nmetadata: {{name: {namespace}}}\n{manifests}"));
-        let deployment = cluster.get(&format!("/apis/apps/v1/namespaces/{namespace}/deployments/repin"));
+        cluster.apply(&format!(
+            "apiVersion: v1\nkind: Namespace\nmetadata: {{name: {namespace}}}\n{manifests}"
+        ));
+        let deployment =
+            cluster.get(&format!("/apis/apps/v1/namespaces/{namespace}/deployments/repin"));
         let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].clone();
         let mut arguments: Vec<String> = serde_json::from_value(arguments).unwrap();
         arguments.retain(|argument| !argument.starts_with("--storage-path"));
@@ -64,7 +71,10 @@ impl Release {
     pub fn start_in(&self, sandbox: Sandbox, flags: &str) -> Controller {
         let [metrics, health, page] = free_ports();
         let mut shell = sandbox.command("sh");
-        shell.args(["-c", SUPERVISOR, "sh", REPIN]).args(&self.arguments).args(flags.split_whitespace());
+        shell
+            .args(["-c", SUPERVISOR, "sh", REPIN])
+            .args(&self.arguments)
+            .args(flags.split_whitespace());
         for (name, port) in [("metrics", metrics), ("health", health), ("page", page)] {
             shell.arg(format!("--{name}-addr=127.0.0.1:{port}"));
         }
@@ -72,8 +82,11 @@ impl Release {
         shell.arg("--storage-path=data").env("PATH", path).env("KUBECONFIG", &self.kubeconfig);
         shell.env("SANDBOX", sandbox.path("")).current_dir(sandbox.path(""));
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let controller = Controller { supervisor: shell.spawn().unwrap(), sandbox, metrics, health, page };
-        until_it_has("200", || controller.curl(health, "/readyz") + &controller.log().replace("200", ""));
+        let controller =
+            Controller { supervisor: shell.spawn().unwrap(), sandbox, metrics, health, page };
+        until_it_has("200", || {
+            controller.curl(health, "/readyz") + &controller.log().replace("200", "")
+        });
         controller
     }
 }
@@ -105,13 +118,20 @@ impl Controller {
 
     #[track_caller]
     pub fn exit_status(&self) -> i32 {
-        eventually("its end", || read(&self.sandbox.path("status")).trim().parse().map_err(|_| self.log()))
+        eventually("its end", || {
+            read(&self.sandbox.path("status")).trim().parse().map_err(|_| self.log())
+        })
     }
 
     /// The body, and then the status.
     pub fn curl(&self, port: u16, path: &str) -> String {
         let mut curl = self.sandbox.command("curl");
-        curl.args(["--silent", "--write-out", "%{http_code}", &format!("http://127.0.0.1:{port}{path}")]);
+        curl.args([
+            "--silent",
+            "--write-out",
+            "%{http_code}",
+            &format!("http://127.0.0.1:{port}{path}"),
+        ]);
         String::from_utf8(curl.output().unwrap().stdout).unwrap()
     }
 }

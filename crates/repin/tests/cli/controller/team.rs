@@ -48,9 +48,13 @@ impl<'a> Team<'a> {
 
     /// One that is a shard of its own, with a release of the chart for it.
     pub fn apart(sandbox: &'a Sandbox, name: &'a str, values: &[&str]) -> (Self, Release) {
-        let team = Self { shard: Some(name), ..Self::on(Cluster::shared(), Gitea::shared(), sandbox, name) };
+        let team = Self {
+            shard: Some(name),
+            ..Self::on(Cluster::shared(), Gitea::shared(), sandbox, name)
+        };
         let selector = format!("watchLabelSelector=shard={name}");
-        let release = Release::install(team.cluster, name, &[&[selector.as_str()], values].concat());
+        let release =
+            Release::install(team.cluster, name, &[&[selector.as_str()], values].concat());
         (team, release)
     }
 
@@ -67,7 +71,8 @@ impl<'a> Team<'a> {
     }
 
     pub fn apply(&self, objects: &[Value]) {
-        self.cluster.apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
+        self.cluster
+            .apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
     }
 
     fn object(&self, api_version: &str, kind: &str, name: &str, mut object: Value) -> Value {
@@ -92,7 +97,8 @@ impl<'a> Team<'a> {
     }
 
     pub fn source(&self, spec: Value) -> Value {
-        let spec = merged(json!({"interval": "1h", "timeout": "300s", "ref": {"branch": "main"}}), spec);
+        let spec =
+            merged(json!({"interval": "1h", "timeout": "300s", "ref": {"branch": "main"}}), spec);
         self.object("source.toolkit.fluxcd.io/v1", "GitRepository", "fleet", json!({"spec": spec}))
     }
 
@@ -103,7 +109,8 @@ impl<'a> Team<'a> {
 
     /// By default it takes the highest 1.x of the repository of its name.
     pub fn policy(&self, name: &str, more: Value) -> Value {
-        let spec = json!({"imageRepositoryRef": {"name": name}, "policy": {"semver": {"range": "1.x"}}});
+        let spec =
+            json!({"imageRepositoryRef": {"name": name}, "policy": {"semver": {"range": "1.x"}}});
         self.image_object("ImagePolicy", name, spec, more)
     }
 
@@ -155,7 +162,11 @@ impl<'a> Team<'a> {
             self.repo.git(&["fetch", "--quiet", "origin"]);
             let shown = self.repo.command("git").args(["show", &format!("origin/{file}")]).output();
             let shown = String::from_utf8(shown.unwrap().stdout).unwrap();
-            if shown.contains(part) { shown } else { shown + &self.ready(AUTOMATION, "images").replace(part, "…") }
+            if shown.contains(part) {
+                shown
+            } else {
+                shown + &self.ready(AUTOMATION, "images").replace(part, "…")
+            }
         })
     }
 
@@ -165,14 +176,18 @@ impl<'a> Team<'a> {
     }
 
     pub fn get(&self, plural: &str, name: &str) -> Value {
-        self.cluster.get(&format!("/apis/image.toolkit.fluxcd.io/v1/namespaces/{}/{plural}/{name}", self.name))
+        self.cluster.get(&format!(
+            "/apis/image.toolkit.fluxcd.io/v1/namespaces/{}/{plural}/{name}",
+            self.name
+        ))
     }
 
     /// The Ready condition, as `STATUS REASON MESSAGE`.
     pub fn ready(&self, plural: &str, name: &str) -> String {
         let object = self.get(plural, name);
         let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-        let ready = conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
+        let ready =
+            conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
         ["status", "reason", "message"].map(|field| text(&ready[field])).join(" ")
     }
 
@@ -186,13 +201,18 @@ impl<'a> Team<'a> {
     pub fn events(&self) -> String {
         let events = self.cluster.get(&format!("/api/v1/namespaces/{}/events", self.name));
         let each = events["items"].as_array().unwrap().iter();
-        each.map(|event| format!("{} {}\n", text(&event["type"]), text(&event["message"]))).collect()
+        each.map(|event| format!("{} {}\n", text(&event["type"]), text(&event["message"])))
+            .collect()
     }
 
     /// Runs the real `flux`, which must succeed.
     pub fn flux(&self, arguments: &str) -> String {
         let mut flux = self.cluster.command("flux");
-        run(flux.args(arguments.split_whitespace()).args(["--timeout=3m", "--namespace", self.name]))
+        run(flux.args(arguments.split_whitespace()).args([
+            "--timeout=3m",
+            "--namespace",
+            self.name,
+        ]))
     }
 }
 

@@ -9,10 +9,12 @@ use crate::support::{marker, workload};
 
 #[test]
 fn private_tags_reach_only_the_namespaces_that_are_admitted() {
-    let (sandbox, registry) = (Sandbox::new(), Registry::start_with(Settings { tls: None, password: true }));
+    let (sandbox, registry) =
+        (Sandbox::new(), Registry::start_with(Settings { tls: None, password: true }));
     let (owner, other) = (Team::new(&sandbox, "owner"), Team::new(&sandbox, "other"));
     registry.seed("app", ["1.0.0", "1.7.7"]);
-    let (image, private) = (format!("{}/app", registry.host()), json!({"secretRef": {"name": "pull"}}));
+    let (image, private) =
+        (format!("{}/app", registry.host()), json!({"secretRef": {"name": "pull"}}));
     owner.apply(&[owner.pull_secret("pull", &registry.host(), USER, PASSWORD)]);
     owner.set_up(&image, private.clone());
     owner.gets("main:app.yaml", ":1.7.7 ");
@@ -26,19 +28,30 @@ fn private_tags_reach_only_the_namespaces_that_are_admitted() {
     other.set_up(&image, json!({}));
     other.apply(&[
         other.repository("by-name", &image, private.clone()),
-        other.repository("by-path", &image, json!({"secretRef": {"name": "../../owner/secrets/pull"}})),
-        other.policy("borrowed", json!({"imageRepositoryRef": {"name": "app", "namespace": "owner"}})),
+        other.repository(
+            "by-path",
+            &image,
+            json!({"secretRef": {"name": "../../owner/secrets/pull"}}),
+        ),
+        other.policy(
+            "borrowed",
+            json!({"imageRepositoryRef": {"name": "app", "namespace": "owner"}}),
+        ),
     ]);
     other.says(REPOSITORY, "app", "False ReadOperationFailed");
     other.says(REPOSITORY, "by-name", "there is no Secret other/pull");
     other.says(REPOSITORY, "by-path", "False AuthenticationFailed there is no Secret");
     other.says(POLICY, "borrowed", "False AccessDenied");
     let said = other.says(AUTOMATION, "images", "[access-denied]");
-    assert!(said.contains("no policy named `owner:app`") && said.contains("[scan-failed]"), "{said}");
+    assert!(
+        said.contains("no policy named `owner:app`") && said.contains("[scan-failed]"),
+        "{said}"
+    );
     assert!(!(said + &other.events()).contains("1.7.7"));
     assert_eq!(other.updates(), 0);
 
-    let admits = json!({"accessFrom": {"namespaceSelectors": [{"matchLabels": {"trusted": "yes"}}]}});
+    let admits =
+        json!({"accessFrom": {"namespaceSelectors": [{"matchLabels": {"trusted": "yes"}}]}});
     owner.apply(&[owner.repository("app", &image, merged(private, admits))]);
     other.cluster.kubectl("label namespace other trusted=yes");
     other.says(POLICY, "borrowed", "resolved to 1.7.7");
@@ -71,7 +84,11 @@ fn a_repository_runs_no_program_and_reads_no_file_of_the_controller() {
     let (team, release) = Team::apart(&sandbox, "confined", &["noCrossNamespaceRefs=true"]);
     let (own, image) = (Sandbox::new(), team.image(&["1.0.0", "1.1.0"]));
     let (ran, private) = (own.path("ran"), own.path("private.yaml"));
-    std::fs::write(&private, workload("private", &format!("x:1 {}", marker("confined:only-in-a-private-file")))).unwrap();
+    std::fs::write(
+        &private,
+        workload("private", &format!("x:1 {}", marker("confined:only-in-a-private-file"))),
+    )
+    .unwrap();
     team.repo.script("helm", &format!("touch {}", ran.display()));
     std::fs::create_dir(own.path("bin")).unwrap();
     std::fs::copy(team.repo.path().join("helm"), own.path("bin/helm")).unwrap();
