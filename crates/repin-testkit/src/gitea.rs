@@ -24,7 +24,7 @@ const NOBODY: u32 = 65534;
 
 /// Stops the server when its input closes, which happens however the test program ends.
 const SUPERVISOR: &str =
-    r#"gitea web >log 2>&1 & read _; kill -9 $!; wait; rm -rf "$GITEA_WORK_DIR""#;
+    r#"./gitea web >log 2>&1 & read _; kill -9 $!; wait; rm -rf "$GITEA_WORK_DIR""#;
 
 pub struct Gitea {
     supervisor: Child,
@@ -48,7 +48,7 @@ impl Gitea {
             ports.each_ref().map(|port| port.local_addr().expect("a bound port").port());
         configure(folder.path(), http_port, ssh_port);
         let gitea =
-            |arguments: &str| run(command("gitea", folder.path()).args(arguments.split(' ')));
+            |arguments: &str| run(command("./gitea", folder.path()).args(arguments.split(' ')));
         gitea("migrate");
         let created = gitea(&format!(
             "admin user create --username {USER} --password {PASSWORD} --email ci@example.test \
@@ -188,6 +188,9 @@ impl Drop for Gitea {
 }
 
 fn configure(folder: &Path, http_port: u16, ssh_port: u16) {
+    // The server's user may not be able to reach the installed program, as in root's home.
+    let copy = r#"from=$(command -v gitea) && { ln -L "$from" . || cp "$from" .; }"#;
+    run(command("sh", folder).args(["-c", copy]));
     if fs::metadata(folder).expect("the folder exists").uid() == 0 {
         chown(folder, Some(NOBODY), Some(NOBODY)).expect("root gives the folder away");
     }
