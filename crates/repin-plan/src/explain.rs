@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
-use repin_fleet::{Image, each_scalar};
+use repin_fleet::{Deployment, Image, each_scalar};
 use repin_policy::{ImageName, Outcome, Reference, Verdict};
 use repin_source::{Diagnostic, Span, Text, Writer, nearest};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::inventory::place;
 use crate::objects::Named;
-use crate::trace::{Stage, View, Watch};
+use crate::trace::{Stage, View, Watch, is_secret};
 use crate::units::Unit;
 use crate::{Change, Code, Draft, Finding, Pin, Place, Plan, Survey};
 
@@ -142,17 +142,17 @@ impl Survey {
         Ok(Explanation { values, pins, places })
     }
 
+    fn selected(&self) -> impl ParallelIterator<Item = &Deployment> {
+        let all = self.fleet.deployments.par_iter().enumerate();
+        all.filter(|(index, _)| self.is_selected(*index)).map(|(_, deployment)| deployment)
+    }
+
     /// Where an image runs or its pins arrive, and those pins.
     fn of_image(&self, written: &str) -> Result<(Vec<Found>, Vec<Span>), Diagnostic> {
         let wanted = Reference::split(written);
-        let selected = self
-            .fleet
-            .deployments
-            .par_iter()
-            .enumerate()
-            .filter(|(index, _)| self.is_selected(*index));
-        let images: Vec<_> = selected
-            .flat_map_iter(|(_, deployment)| {
+        let images: Vec<_> = self
+            .selected()
+            .flat_map_iter(|deployment| {
                 deployment.render.images().into_iter().map(move |image| (deployment, image))
             })
             .collect();
@@ -212,29 +212,22 @@ impl Survey {
     /// Each field that has or once had bytes of `spans`. One that only hands them on counts if no other does.
     fn fed_by(&self, spans: &[Span]) -> Vec<Found> {
         let watch = Watch::new(spans);
-        let selected = self
-            .fleet
-            .deployments
-            .par_iter()
-            .enumerate()
-            .filter(|(index, _)| self.is_selected(*index));
-        let readers =
-            selected.filter(|(_, deployment)| !watch.read_by(&deployment.render).is_empty());
-        let all = readers.flat_map_iter(|(_, deployment)| {
+        let readers = self.selected().filter(|one| !watch.read_by(&one.render).is_empty());
+        let all = readers.flat_map_iter(|deployment| {
             let mut found = Vec::new();
             for view in View::all(&deployment.render) {
                 each_scalar(view.node, &mut |field, scalar| {
-                    if is_fed(&watch, &scalar.text, 0) {
+                    if let Some(index) = feeder(&watch, &scalar.text, 0) {
                         let reached = Reached {
                             deployment: deployment.id.clone(),
                             object: view.object.to_string(),
                             field: view.name(field),
                         };
-                        let one = Found {
-                            reached,
-                            value: scalar.text.clone(),
-                            parts: vec![scalar.text.clone()],
+                        let value = match is_secret(view.object) {
+                            true => Text::from(spans[index].clone()),
+                            false => scalar.text.clone(),
                         };
+                        let one = Found { reached, parts: vec![value.clone()], value };
                         found.push((view.stage_of(field), one));
                     }
                 });
@@ -275,12 +268,12 @@ fn names_meant(written: &str, names: &FxHashSet<String>) -> Result<FxHashSet<Str
     Ok(meant)
 }
 
-fn is_fed(watch: &Watch, text: &Text, depth: usize) -> bool {
-    text.history().any(|text| {
+/// A watched range that `text` has or once had bytes of.
+fn feeder(watch: &Watch, text: &Text, depth: usize) -> Option<usize> {
+    text.history().find_map(|text| {
         let copied =
             text.step().and_then(|step| step.copied.as_ref()).filter(|_| depth < MAX_DEPTH);
-        !watch.hits(text).is_empty()
-            || copied.is_some_and(|copied| is_fed(watch, copied, depth + 1))
+        watch.hits(text).first().copied().or_else(|| feeder(watch, copied?, depth + 1))
     })
 }
 

@@ -171,6 +171,11 @@ pub(crate) fn is_carrier(object: &ObjectId) -> bool {
     ["ConfigMap", "Secret"].contains(&object.kind.as_str())
 }
 
+/// Whether its values must stay out of output, which ends up in logs that many can read.
+pub(crate) fn is_secret(object: &ObjectId) -> bool {
+    object.kind.as_str() == "Secret"
+}
+
 impl Trace {
     pub(crate) fn all(fleet: &Fleet, spans: &[Span]) -> Vec<Self> {
         let mut traces: Vec<Self> = spans.iter().map(|_| Self::default()).collect();

@@ -5,7 +5,7 @@ use super::diff::{Difference, differences};
 use super::trial::{Evidence, Fault, Trial};
 use crate::markers::{Part, is_yaml};
 use crate::place::Move;
-use crate::trace::{Stage, Watch, is_carrier};
+use crate::trace::{Stage, Watch, is_carrier, is_secret};
 use crate::{Change, Effect, Survey};
 use std::sync::Arc;
 
@@ -167,9 +167,13 @@ impl Subjects<'_> {
         }
 
         for cause in causes {
-            let wanted = telling(self.changes[cause].1);
+            let change = self.changes[cause].1;
             trial.faults.extend(self.alteration(index, cause, difference));
-            let (old, text) = difference.shown(wanted);
+            let (old, text) = if is_secret(difference.object) {
+                (change.old.clone(), change.new.clone())
+            } else {
+                difference.shown(telling(change))
+            };
             let effect = Effect {
                 deployment: new.id.clone(),
                 object: difference.object.to_string(),

@@ -179,3 +179,25 @@ fn findings_come_as_text_sarif_and_annotations() {
     assert!(repo.repin("check -o out.json").exits(2).stderr.contains("> out.json"));
     assert!(repo.repin("plan -o sarif").exits(2).stderr.contains("no `-o sarif`"));
 }
+
+#[test]
+fn of_a_secret_only_the_pin_is_shown() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    repo.write("app/kustomization.yaml", "secretGenerator: [{name: v, files: [values.yaml]}]\n")
+        .write(
+            "app/values.yaml",
+            format!("password: hunter2\ntag: 1.0.0 {}\n", marker("apps:app:tag")),
+        );
+    let plan = repo.json("plan").exits(0).json();
+    let effect = &plan["changes"][0]["effects"][0];
+    assert_eq!([&effect["object"], &effect["old"], &effect["new"]], ["Secret/v", "1.0.0", "1.1.0"]);
+    for question in ["app/values.yaml:2", APP] {
+        let story = repo.json(&format!("explain {question}")).exits(0).json().to_string();
+        // `password` starts with these letters in base64.
+        assert!(
+            story.contains("Secret/v") && !story.contains("cGFzc3dv") && !story.contains("hunter2"),
+            "{story}"
+        );
+    }
+}
