@@ -106,7 +106,8 @@ def each_cluster_by_its_own_policies(scratch: Path) -> None:
     root = unpack(SHARED, "equinor+radix-flux", scratch)
     pins = json.loads(run(REPIN, "check", "-o", "json", cwd=root, statuses=(1,)))["pins"]
     assert len(pins) == 45 and all(pin["image"] for pin in pins)
-    tags = {pin["image"]: {"99.0.0": {}, "99.1.0-dev.1": {}} for pin in pins}
+    offer: dict[str, object] = {"99.0.0": {}, "99.1.0-dev.1": {}}
+    tags = {pin["image"]: offer for pin in pins}
     (scratch / "tags.json").write_text(json.dumps(tags))
     command = ["update", "--tags", "../tags.json", "-o", "json"]
     assert json.loads(run(REPIN, *command, cwd=root))["changes"] == []

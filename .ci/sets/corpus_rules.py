@@ -62,8 +62,8 @@ def only_versions_changed(before: dict[str, bytes], after: dict[str, bytes], pla
             for change in own:
                 if change["line"] == index + 1 and not change["override"]:
                     line = old[index] = line.replace(change["old"], change["new"])
-        bare = [[line.replace('"', "").rstrip("\n") for line in side] for side in (old, new)]
-        kinds = {step[0] for step in difflib.SequenceMatcher(None, *bare, False).get_opcodes()}
+        old, new = ([line.replace('"', "").rstrip("\n") for line in side] for side in (old, new))
+        kinds = {step[0] for step in difflib.SequenceMatcher(None, old, new, False).get_opcodes()}
         allowed = (
             {"equal", "insert", "replace"} if any(one["override"] for one in own) else {"equal"}
         )

@@ -59,7 +59,7 @@ def check(case: dict[str, Any], scratch: Path) -> None:
     (root / "test.yaml").symlink_to("nothing.yaml")
     (scratch / "tags.json").write_text(tags)
 
-    command = "update -C . --tags ../tags.json -o json".split()
+    command = ["update", "-C", ".", "--tags", "../tags.json", "-o", "json"]
     plan = json.loads(run(REPIN, *command, cwd=root, statuses=(0, 1)))
     assert contents(root) == original | files_of(case, "expected"), plan
     assert all(finding["file"] != "test.yaml" for finding in plan["findings"]), plan

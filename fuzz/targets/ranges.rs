@@ -12,7 +12,9 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         assert!(versions[index..].iter().all(|later| version <= later && later >= version));
     }
     let Ok(range) = Range::new(source) else { return };
-    let Ok(parts) = source.split("||").map(Range::new).collect::<Result<Vec<_>, _>>() else { return };
+    let Ok(parts) = source.split("||").map(Range::new).collect::<Result<Vec<_>, _>>() else {
+        return;
+    };
     for version in &versions {
         assert_eq!(range.contains(version), parts.iter().any(|part| part.contains(version)));
     }

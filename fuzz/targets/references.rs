@@ -20,7 +20,9 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
         assert!(platform.accepts(&platform));
     }
     if let Some(path) = TreePath::new(one) {
-        assert!(!path.as_str().starts_with('/') && path.as_str().split('/').all(|name| name != ".."));
+        assert!(
+            !path.as_str().starts_with('/') && path.as_str().split('/').all(|name| name != "..")
+        );
     }
     assert_eq!(compare_versions(one, other), compare_versions(other, one).map(Ordering::reverse));
     let _ = (jump(one, other), RemoteUrl::parse(one), redact_urls(input));
