@@ -1,15 +1,20 @@
 //! The one place that calls the parser, with guards for its panics and its quadratic nesting.
 
-use std::io::{BufReader, Chain, Read};
+use std::borrow::Cow;
+use std::io::{BufReader, Chain, Cursor, Read};
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use libyaml_safer::{Encoding, EventData, MappingStyle, Parser, ScalarStyle, SequenceStyle};
 use repin_source::{Diagnostic, Text};
 
+use crate::lenient::Abridged;
 use crate::{Style, align};
 
 pub(crate) const MAX_DEPTH: usize = 200;
+
+/// Starting again at each place that go-yaml passes over would take quadratic time without a limit.
+const MAX_REREAD: usize = 32 << 20;
 
 pub(crate) enum Event {
     DocumentStart,
@@ -19,23 +24,58 @@ pub(crate) enum Event {
     Close,
 }
 
+type TextParser<'a> = Parser<BufReader<Chain<Cursor<Cow<'a, [u8]>>, &'static [u8]>>>;
+
 pub(crate) struct Events<'a> {
     input: &'a Text,
-    parser: Parser<BufReader<Chain<&'a [u8], &'static [u8]>>>,
+    abridged: Abridged<'a>,
+    parser: TextParser<'a>,
     depth: usize,
+    /// How many of the parser's events have been taken.
+    taken: usize,
+    /// How many bytes have been given to a parser again.
+    reread: usize,
+}
+
+fn parser<'a>(text: &Abridged<'a>) -> TextParser<'a> {
+    let bytes = text.bytes();
+    // The parser panics on a block scalar or a backslash that ends its input, so it always gets a last newline.
+    let ending: &[u8] = if bytes.ends_with(b"\n") { b"" } else { b"\n" };
+    let mut parser = Parser::new();
+    parser.set_encoding(Encoding::Utf8);
+    parser.set_input(BufReader::with_capacity(
+        (bytes.len() + 1).min(1 << 14),
+        Cursor::new(bytes).chain(ending),
+    ));
+    parser
 }
 
 impl<'a> Events<'a> {
     pub(crate) fn new(input: &'a Text) -> Self {
-        // The parser panics on a block scalar or a backslash that ends its input, so it always gets a last newline.
-        let ending: &[u8] = if input.ends_with('\n') { b"" } else { b"\n" };
-        let mut parser = Parser::new();
-        parser.set_encoding(Encoding::Utf8);
-        parser.set_input(BufReader::with_capacity(
-            (input.len() + 1).min(1 << 14),
-            input.as_bytes().chain(ending),
-        ));
-        Self { input, parser, depth: 0 }
+        let abridged = Abridged::new(input);
+        Self { input, parser: parser(&abridged), abridged, depth: 0, taken: 0, reread: 0 }
+    }
+
+    /// The parser's next event. It cannot go on after an error, so to pass over one it starts again.
+    fn parse(&mut self) -> Result<libyaml_safer::Event, Diagnostic> {
+        let mut repeated = 0;
+        loop {
+            let parsed = catch_unwind(AssertUnwindSafe(|| self.parser.parse()))
+                .map_err(|_| self.tag_before_comma())?;
+            match parsed {
+                Ok(_) if repeated > 0 => repeated -= 1,
+                Ok(event) => {
+                    self.taken += 1;
+                    return Ok(event);
+                }
+                Err(error) => {
+                    self.reread += self.input.len();
+                    let shorter = self.abridged.past(&error).filter(|_| self.reread <= MAX_REREAD);
+                    self.abridged = shorter.ok_or_else(|| self.explain(&error))?;
+                    (self.parser, repeated) = (parser(&self.abridged), self.taken);
+                }
+            }
+        }
     }
 
     pub(crate) fn error(&self, range: Range<usize>, message: impl std::fmt::Display) -> Diagnostic {
@@ -45,11 +85,11 @@ impl<'a> Events<'a> {
     /// The next event and its range in the input, which leaves out any anchor or tag.
     pub(crate) fn next(&mut self) -> Result<Option<(Event, Range<usize>)>, Diagnostic> {
         loop {
-            let parsed = catch_unwind(AssertUnwindSafe(|| self.parser.parse()))
-                .map_err(|_| self.tag_before_comma())?;
-            let parsed = parsed.map_err(|error| self.explain(&error))?;
-            let clamp = |index: u64| self.input.floor_char_boundary(index as usize);
-            let mut range = clamp(parsed.start_mark.index)..clamp(parsed.end_mark.index);
+            let parsed = self.parse()?;
+            let [start, end] =
+                [parsed.start_mark, parsed.end_mark].map(|mark| self.abridged.offset(mark.index));
+            let mut range =
+                self.input.floor_char_boundary(start)..self.input.floor_char_boundary(end);
             let event = match parsed.data {
                 EventData::StreamStart { .. } | EventData::DocumentEnd { .. } => continue,
                 EventData::StreamEnd => return Ok(None),
@@ -58,7 +98,7 @@ impl<'a> Events<'a> {
                 EventData::Scalar { anchor, tag, mut value, style, .. } => {
                     self.skip_properties(&mut range, [&anchor, &tag]);
                     let style = style_of(style);
-                    let took_our_newline = parsed.end_mark.index as usize > self.input.len();
+                    let took_our_newline = end > self.input.len();
                     if took_our_newline && matches!(style, Style::Literal | Style::Folded) {
                         drop_added_newline(&mut value, self.input);
                     }
@@ -129,7 +169,8 @@ impl<'a> Events<'a> {
 
     fn explain(&self, error: &libyaml_safer::Error) -> Diagnostic {
         let control = || self.input.find(|c: char| c.is_control() && !"\t\r\n\u{85}".contains(c));
-        let at = error.problem_mark().map(|mark| mark.index as usize).or_else(control).unwrap_or(0);
+        let offset = |mark: libyaml_safer::Mark| self.abridged.offset(mark.index);
+        let at = error.problem_mark().map(offset).or_else(control).unwrap_or(0);
         let at =
             self.input.floor_char_boundary(at.min(self.input.trim_end().len().saturating_sub(1)));
         let line_start = self.input[..at].rfind('\n').map_or(0, |newline| newline + 1);
@@ -157,10 +198,7 @@ impl<'a> Events<'a> {
         } else {
             "check the indentation, quotes and brackets here and just above"
         };
-        let begun = error
-            .context_mark()
-            .map(|mark| mark.index as usize)
-            .filter(|begun| *begun < line_start);
+        let begun = error.context_mark().map(offset).filter(|begun| *begun < line_start);
         let begun = begun.and_then(|begun| self.input.slice(begun..begun + 1).span());
         self.error(
             at..self.input.ceil_char_boundary(at + 1),

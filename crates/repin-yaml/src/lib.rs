@@ -9,6 +9,7 @@ mod decode;
 pub mod edit;
 mod emit;
 mod events;
+mod lenient;
 mod node;
 mod outline;
 mod parse;

@@ -45,6 +45,17 @@ fn a_block_scalar_may_end_the_input() {
 }
 
 #[test]
+fn places_hold_after_what_only_go_yaml_passes_over() {
+    let input = text("a: 1\n---# c\n\u{feff}b: \"\\'x\\'\"\n# c\n\t# d\nc: end\n");
+    let parsed = parse(&input);
+    let second = &parsed.all().unwrap()[1];
+    assert_eq!(second.str_at(&["b"]), Some("'x'"));
+    assert_eq!(second.text_at(&["b"]).unwrap().slice(1..2).exact_span().unwrap().as_str(), "x");
+    assert_eq!(place(second, &["c"]), "f:6:4");
+    assert_eq!(Outline::of(&input).unwrap().comments.len(), 3);
+}
+
+#[test]
 fn characters_survive_the_parsers_buffer_edges() {
     let long = "é€😀".repeat(10_000);
     let node = parse_one(&text(&format!("a: {long}\nb: end"))).unwrap();
