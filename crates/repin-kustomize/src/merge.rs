@@ -115,9 +115,7 @@ impl Merger<'_> {
             }))
         };
         match (old.filter(|old| !old.is_null()), patch) {
-            (None, None)
-                if old.and_then(Node::as_scalar).is_some_and(|null| null.text.is_empty()) =>
-            {
+            (None, None) if old.and_then(Node::as_scalar).is_some_and(is_blank) => {
                 Ok(Outcome::Remove)
             }
             (None, None) => Ok(Outcome::Keep),
@@ -277,6 +275,11 @@ impl Merger<'_> {
             }
         })
     }
+}
+
+/// Whether a key was written with no value. One that a transformer left empty does not count.
+fn is_blank(null: &Scalar) -> bool {
+    null.text.is_empty() && !is_untyped(null)
 }
 
 /// Kustomize sets every field again as it passes, and so quotes text that could be taken for something else.

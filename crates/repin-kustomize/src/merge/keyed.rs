@@ -36,6 +36,7 @@ pub(super) fn merge(
     }
     let (mut old, mut patch, mut merged) =
         (List::new(old, keys), List::new(patch, keys), List::new(&[], keys));
+    let mut has_removed = false;
     for values in &identities {
         let wanted: Vec<_> = used.iter().map(|&index| (keys[index], values[index])).collect();
         let given: Vec<_> = wanted.iter().copied().filter(|(_, value)| !value.is_empty()).collect();
@@ -52,6 +53,7 @@ pub(super) fn merge(
         }
         let Some(new) = new else {
             old.remove(&wanted);
+            has_removed = true;
             continue;
         };
         if let Some(index) = in_old.filter(|_| !replaces) {
@@ -59,7 +61,8 @@ pub(super) fn merge(
         }
         merged.set(&wanted, new);
     }
-    for node in old.items.iter().flatten().filter(|node| !is_empty(node)) {
+    // Any removal takes the blank items with it. One that is left has no key, and so displaces the others.
+    for node in old.items.iter().flatten().filter(|node| !(has_removed && is_empty(node))) {
         let values: Vec<_> = used.iter().filter_map(|&index| value(node, keys[index])).collect();
         let wanted: Vec<_> =
             used.iter().map(|&index| keys[index]).zip(values.iter().copied()).collect();
@@ -69,7 +72,9 @@ pub(super) fn merge(
         if used.len() > 1 || values.is_empty() {
             merged.remove(&wanted);
         }
-        merged.set(&wanted, node.clone());
+        if !node.is_null() {
+            merged.set(&wanted, node.clone());
+        }
     }
     Ok(merged.items.into_iter().flatten().collect())
 }

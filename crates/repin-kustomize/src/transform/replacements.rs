@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::in_object;
 use super::patches::from_entry;
 use crate::Result;
-use crate::cursor::{Cursor, Shape, is_empty, items, scalar};
+use crate::cursor::{Cursor, Shape, is_empty, items, map_scalars, scalar};
 use crate::objects::Objects;
 use crate::path::{self, Step};
 use crate::resource::{Resource, Type, effective};
@@ -184,7 +184,7 @@ impl Source {
         let value = value.ok_or_else(|| error(format!("the source has no `{path}`")))?;
         let FieldOptions { delimiter, index, .. } = &self.options;
         if delimiter.is_empty() {
-            return Ok(value);
+            return with_fixed_types(value);
         }
         let whole = scalar(&value)?;
         let part =
@@ -194,6 +194,15 @@ impl Source {
         })?;
         Ok(Scalar { text: whole.text.sub(part), ..whole.clone() }.into())
     }
+}
+
+/// A copy keeps the types of its source, where a scalar that a replacement makes has none.
+fn with_fixed_types(value: Node) -> Result<Node> {
+    let mut fix = |scalar: &Scalar, _| {
+        let has_type = scalar.style == Style::Plain && !is_untyped(scalar);
+        Ok(has_type.then(|| Scalar { tagged: true, ..scalar.clone() }))
+    };
+    Ok(map_scalars(&value, &mut fix)?.unwrap_or(value))
 }
 
 impl Targets {

@@ -70,6 +70,8 @@ pub fn difference(ours: &Answer, real: &Answer) -> Option<String> {
             ))
         }
         (Err(error), Ok(_)) => Some(format!("only repin fails: {error}")),
+        // A crash is no verdict.
+        (Ok(_), Err(error)) if error.contains("\ngoroutine 1 [running]") => None,
         (Ok(_), Err(error)) => {
             let lines = error.lines().filter(|line| !line.starts_with("# Warning"));
             let error: Vec<char> = lines.take(4).collect::<String>().chars().collect();

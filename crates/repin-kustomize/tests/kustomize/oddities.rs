@@ -97,6 +97,7 @@ fn merge_patches() {
         ("Deployment", containers("[{name: new, ports: [{containerPort: 1, protocol: TCP}, {containerPort: 2, $patch: delete}]}]")),
         ("Deployment", "spec:\n  template:\n    spec:\n      containers:\n      - name: app\n        args:\n        -\n        - b".into()),
         ("Deployment", "spec:\n  template:\n    spec:\n      containers: # {\"$imagepolicy\": \"a:b\"}\n      - name: only".into()),
+        ("Deployment", containers("[{name: new, ports: [{containerPort: 1}, null, {containerPort: 2}]}]")),
         ("Service", "spec: {ports: [{port: 53, protocol: UDP}]}".into()),
         ("Bare", "more: 1".into()),
         ("ConfigMap", "data: {a: 2, big: 9007199254740993, zero: -0.0}".into()),
@@ -122,6 +123,13 @@ fn a_blank_is_a_string_within_brackets_which_lists_add_and_json_patches_remove()
 }
 
 #[test]
+fn a_field_that_a_transformer_made_and_left_empty_outlives_a_patch() {
+    let suffix = "transformers:\n- '{apiVersion: builtin, kind: SuffixTransformer, metadata: {name: s}, fieldSpecs: [{path: made, create: true}]}'";
+    let printed = agreed(&after(suffix, &format!("patches:\n{}", merge("Bare", ""))));
+    assert!(printed.unwrap().contains("kind: Bare\nmade: null"));
+}
+
+#[test]
 fn a_patch_can_wipe_out_the_notes_of_the_build() {
     let wipe = patch("ConfigMap", "kind: Any\nmetadata: {name: any, $patch: delete}");
     let printed = agreed(&format!(
@@ -144,6 +152,14 @@ fn a_replacement_keeps_the_type_that_kustomize_holds() {
     ));
     builds(&after("replicas: [{name: web, count: 3}]", &replace("4", "spec.replicas")));
     fails(&after("replicas: [{name: web, count: 3}]", &replace("text", "spec.replicas")));
+}
+
+#[test]
+fn a_map_that_a_replacement_copied_keeps_its_types_through_a_patch() {
+    let copy = "replacements:\n- source: {kind: Service, fieldPath: spec}\n  targets: [{select: {kind: Bare}, fieldPaths: [copy], options: {create: true}}]";
+    let ports = "patches:\n".to_owned() + &merge("Service", "spec: {port: 22, open: false}");
+    let printed = agreed(&after(&(ports + copy), &format!("patches:\n{}", merge("Bare", ""))));
+    assert!(printed.unwrap().contains("copy:\n  open: false\n  port: 22\n"));
 }
 
 #[test]
@@ -189,9 +205,14 @@ fn what_json_cannot_hold_fails_and_the_rest_prints_alike() {
             "",
         )
     };
-    for body in
-        ["spec: {a: 1, a: 2}", "spec: {1: a}", "spec: .inf", "spec: \"\\x7f\"", "--- text\na: b"]
-    {
+    for body in [
+        "spec: {a: 1, a: 2}",
+        "spec: {1: a}",
+        "spec: .inf",
+        "spec: \"\\x7f\"",
+        "--- text\na: b",
+        "# a\n\t\nb: c",
+    ] {
         fails(&object(body));
     }
     let long_key = format!("spec: {{{}: [a]}}", "k".repeat(130));
@@ -201,6 +222,9 @@ fn what_json_cannot_hold_fails_and_the_rest_prints_alike() {
         "spec: >\n  a\n    b\n  c",
         &long_key,
         "---\nkind: List",
+        "spec: [\"it\\'s \\\\\\'\", a\\', \"\\'\"]",
+        "# a\n\t\n \t# b\nspec: |\n  # c\n  \t# d",
+        "---# a\n\u{feff}kind: Next\nmetadata: {name: next}",
     ] {
         builds(&object(body));
     }
@@ -211,7 +235,7 @@ fn what_json_cannot_hold_fails_and_the_rest_prints_alike() {
 fn a_patch_selects_by_the_labels_that_earlier_patches_left() {
     let patch = |selector, path, value| {
         format!(
-            "- {{target: {{labelSelector: {selector}}}, patch: '[{{op: add, path: {path}, value: {value}}}]'}}\n"
+            "- {{target: {{labelSelector: {selector}}}, patch: '- {{op: add, path: {path}, value: {value}}}'}}\n"
         )
     };
     let patches = [

@@ -86,7 +86,8 @@ const PIECES: &[&str] = &[
     "\u{1}",
     "12",
     "$$",
-    "$",
+    // With `vars`, kustomize corrupts a character after `$` that is not ASCII.
+    "$-",
 ];
 const KEYS: &[&str] = &[
     "a", "b", "B", "k9", "k10", "k010", "a-b", "a_b", "a.b/c", "_x", "é", "n", "\"y\"", "\"a b\"",
