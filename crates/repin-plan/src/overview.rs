@@ -34,6 +34,7 @@ pub struct Row {
     pub name: String,
     /// The tag, or else the digest.
     pub version: String,
+    pub cluster: Option<String>,
     pub deployment: String,
     pub object: String,
     pub field: String,
@@ -50,6 +51,7 @@ pub struct Row {
 }
 
 /// One step of a value's story.
+#[derive(PartialEq, Eq, Hash)]
 pub struct Event {
     pub by: Option<String>,
     /// `None` for a value that was copied from: more than the image may have stood there.
@@ -123,6 +125,7 @@ impl Survey {
                 Row {
                     name: name.into(),
                     version: tag.or(digest).unwrap_or_default().into(),
+                    cluster: of.cluster.map(|index| self.fleet.clusters[index].to_string()),
                     deployment: of.id.clone(),
                     pending: pending.map(ToString::to_string),
                     held: policy.and(at).and_then(|at| Some((*holds.get(&at)?).clone())),

@@ -103,7 +103,10 @@ impl Kind {
 
     /// An event of no interest, such as a ping or a pull, hints at nothing and is no error.
     pub fn hints(self, body: &[u8]) -> Result<Hints, String> {
-        let event: Value = serde_json::from_slice(body).map_err(|error| {
+        // A new webhook on GitHub sends a form, unless it is told otherwise.
+        let form = url::form_urlencoded::parse(body).next().filter(|(name, _)| name == "payload");
+        let json = form.as_ref().map_or(body, |(_, payload)| payload.as_bytes());
+        let event: Value = serde_json::from_slice(json).map_err(|error| {
             format!("the body is not JSON ({error}); choose the content type application/json")
         })?;
         let at = |pointer: &str| event.pointer(pointer).and_then(Value::as_str);
@@ -199,6 +202,14 @@ mod tests {
         ] {
             assert_eq!(hints(kind, &event), [wanted], "{kind}");
         }
+    }
+
+    #[test]
+    fn githubs_form_is_read_as_its_json() {
+        let event = json!({"ref": "refs/heads/a&b", "repository": {"full_name": "a/b"}});
+        let mut form = url::form_urlencoded::Serializer::new(String::new());
+        let form = form.append_pair("payload", &event.to_string()).finish();
+        assert_eq!(Kind::GitHub.hints(form.as_bytes()).unwrap().pushed.unwrap(), "a/b");
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! What a running repin shows and hears: the page, probes, metrics, webhooks and logs.
 
+mod grid;
 mod hooks;
 pub mod log;
 mod metrics;

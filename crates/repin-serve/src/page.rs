@@ -4,11 +4,14 @@
 use std::sync::LazyLock;
 
 use askama::Template;
+use askama::filters::Safe;
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
-use repin_plan::{Overview, Row, counted};
+use repin_plan::counted;
 use repin_run::watch::Card;
+
+use crate::grid::{Grid, State};
 
 const STYLE: &str = include_str!("../templates/page.css");
 const SCRIPT: &str = include_str!("../templates/page.js");
@@ -27,41 +30,26 @@ pub(crate) static POLICY: LazyLock<String> = LazyLock::new(|| {
 #[derive(Template)]
 #[template(path = "page.html", whitespace = "minimize")]
 struct Page<'a> {
-    cards: &'a [Card],
+    cards: Vec<(&'a Card, Option<Grid<'a>>)>,
 }
 
 pub fn html(cards: &[Card]) -> String {
-    Page { cards }.to_string()
+    let cards =
+        cards.iter().map(|card| (card, card.view.as_ref().map(|view| Grid::of(&view.overview))));
+    Page { cards: cards.collect() }.to_string()
 }
 
 impl Page<'_> {
-    fn images<'a>(&self, overview: &'a Overview) -> Vec<&'a [Row]> {
-        overview.rows.chunk_by(|a, b| a.name == b.name).collect()
+    /// The states that any value has, and how many have each.
+    fn states(&self) -> Vec<(State, usize)> {
+        let grids = || self.cards.iter().filter_map(|(_, grid)| grid.as_ref());
+        let counts = State::ALL.map(|state| (state, grids().map(|grid| grid.count(state)).sum()));
+        counts.into_iter().filter(|&(_, count)| count > 0).collect()
     }
 
-    /// The one word for a row, by which it can be filtered.
-    fn state(&self, row: &Row) -> &'static str {
-        match row {
-            Row { pending: Some(_), .. } => "pending",
-            Row { held: Some(_), .. } => "held",
-            Row { newer: Some(newer), .. } if !newer.is_empty() => "behind",
-            Row { newer: Some(_), .. } => "current",
-            Row { newer: None, .. } => "unknown",
-        }
-    }
-
-    fn count(&self, state: &str) -> usize {
-        let views = self.cards.iter().filter_map(|card| card.view.as_ref());
-        views.flat_map(|view| &view.overview.rows).filter(|row| self.state(row) == state).count()
-    }
-
-    fn summary(&self, overview: &Overview) -> String {
-        let images = counted(self.images(overview).len(), "image");
-        format!("{images} in {}", counted(overview.deployments, "deployment"))
-    }
-
-    fn time(&self, at: &Timestamp) -> String {
-        at.strftime("%Y-%m-%d %H:%M UTC").to_string()
+    /// The script rewrites it as the time since.
+    fn time(&self, at: &Timestamp) -> Safe<String> {
+        Safe(format!(r#"<time datetime="{at:.0}">{}</time>"#, at.strftime("%Y-%m-%d %H:%M UTC")))
     }
 
     /// A forge's answer could hold any scheme.

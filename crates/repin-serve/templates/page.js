@@ -3,37 +3,70 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const [filter, story, dialog] = ["#filter", "#story", "dialog"].map((name) => all(name)[0]);
 const toggles = all("nav button");
 const isOn = (toggle) => toggle.ariaPressed === "true";
+const storyOf = (tile) => tile.nextElementSibling.content;
+const searched = (...nodes) => nodes.map((node) => node.textContent).join(" ").toLowerCase();
+
+// What the filter searches. It is read from the page when first needed.
+let index;
+function read(image) {
+  const reach = (tile) => storyOf(tile).lastElementChild;
+  const entry = (tile) => [tile, tile.dataset.state, searched(image.firstChild, tile, reach(tile))];
+  return [image, all(".tile", image).map(entry)];
+}
 
 function narrow() {
   const words = filter.value.toLowerCase().split(/\s+/);
-  const fits = (text) => words.every((word) => text.toLowerCase().includes(word));
+  const fits = (text) => words.every((word) => text.includes(word));
   const states = toggles.filter(isOn).map((toggle) => toggle.dataset.state);
-  for (const images of all(".images")) {
-    const sections = all(".image", images);
-    for (const section of sections) {
-      const [name, rows] = [section.firstElementChild.textContent, all(".row", section)];
-      for (const row of rows) {
-        const hasState = states.length === 0 || states.includes(row.dataset.state);
-        row.hidden = !(hasState && fits(`${name} ${row.textContent}`));
-      }
-      section.hidden = rows.every((row) => row.hidden);
-    }
-    all(".none", images)[0].hidden = sections.length === 0 || sections.some((one) => !one.hidden);
+  const show = (element, isShown) => !element.toggleAttribute("hidden", !isShown);
+  for (const [image, tiles] of (index ??= all(".image").map(read))) {
+    const shown = tiles.map(([, state, text]) => (!states.length || states.includes(state)) && fits(text));
+    if (show(image, shown.includes(true))) tiles.forEach(([tile], at) => show(tile, shown[at]));
   }
-  for (const item of all(".item")) item.hidden = !fits(item.textContent);
+  for (const images of all(".images:has(> .image)")) {
+    show(images.querySelector(".none"), !images.querySelector(".image:not([hidden])"));
+  }
+  for (const item of all(".item")) show(item, fits(searched(item)));
 }
 
-function tell(row) {
-  const policy = all(".policy", row.closest(".images"))[row.dataset.policy];
-  const parts = [row.nextElementSibling, policy].filter(Boolean);
-  story.replaceChildren(...parts.map((part) => part.content.cloneNode(true)));
+function tell(tile) {
+  const title = document.createElement("h2");
+  const name = tile.closest(".image").firstChild.cloneNode(true);
+  title.append(...name.childNodes, " ", tile.firstChild.cloneNode(true));
+  story.replaceChildren(title, storyOf(tile).cloneNode(true));
+  const policy = all(".policy", tile.closest(".images"))[tile.dataset.policy];
+  if (policy) story.querySelector(".reach").before(policy.content.cloneNode(true));
   dialog.showModal();
+  dialog.scrollTop = 0;
+}
+
+// Left and right go through the tiles in order. Up and down go to the nearest one of another image.
+function move(from, key) {
+  const step = key === "ArrowUp" || key === "ArrowLeft" ? -1 : 1;
+  const shown = (within) => all(".image:not([hidden]) .tile:not([hidden])", within);
+  const beside = (stops, stop) => stops[stops.indexOf(stop) + step];
+  if (key === "ArrowLeft" || key === "ArrowRight") return beside(shown(), from);
+  const image = beside([filter, ...all(".image:not([hidden])")], from.closest(".image") ?? filter);
+  if (!image || image === filter) return image;
+  const left = (element) => (element === filter ? 0 : element.getBoundingClientRect().left);
+  const distance = (tile) => Math.abs(left(tile) - left(from));
+  return shown(image).reduce((best, tile) => (distance(tile) < distance(best) ? tile : best));
+}
+
+function date() {
+  const units = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
+  for (const time of all("time")) {
+    const seconds = Math.round((Date.parse(time.dateTime) - Date.now()) / 1000);
+    const [unit, size] = units.find(([, size]) => -seconds >= size) ?? units.at(-1);
+    time.title ||= time.textContent;
+    time.textContent = new Intl.RelativeTimeFormat("en", { numeric: "auto" }).format(Math.trunc(seconds / size), unit);
+  }
 }
 
 filter.addEventListener("input", narrow);
 document.addEventListener("click", ({ target }) => {
-  const [row, toggle] = [target.closest(".row"), target.closest("nav button")];
-  if (row) tell(row);
+  const [tile, toggle] = [target.closest(".tile"), target.closest("nav button")];
+  if (tile) tell(tile);
   if (toggle) {
     toggle.ariaPressed = String(!isOn(toggle));
     narrow();
@@ -41,15 +74,15 @@ document.addEventListener("click", ({ target }) => {
   if (target === dialog || target.id === "close") dialog.close();
 });
 document.addEventListener("keydown", (event) => {
-  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  if (event.key === "/" && event.target !== filter && !dialog.open) {
+  const { key, target } = event;
+  if (event.altKey || event.ctrlKey || event.metaKey || dialog.open) return;
+  const moves = target === filter ? key === "ArrowDown" : key.startsWith("Arrow") && target.matches(".tile");
+  if (moves || (key === "/" && target !== filter)) {
     event.preventDefault();
-    filter.focus();
-  } else if (step && event.target.matches(".row, #filter")) {
-    event.preventDefault();
-    const stops = [filter, ...all(".row:not([hidden])")];
-    stops[stops.indexOf(event.target) + step]?.focus();
+    (moves ? move(target, key) : filter)?.focus();
   }
 });
 // A browser may have put back what was typed before a reload.
 window.addEventListener("pageshow", () => filter.value && narrow());
+date();
+setInterval(date, 30_000);
