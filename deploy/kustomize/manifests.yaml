@@ -24,7 +24,7 @@ rules:
   - apiGroups: [image.toolkit.fluxcd.io]
     resources: [imagerepositories, imagepolicies, imageupdateautomations]
     verbs: [get, list, watch]
-  # The objects themselves are patched only to remove Flux's finalizer.
+  # The objects themselves are patched only for Flux's finalizer.
   - apiGroups: [image.toolkit.fluxcd.io]
     resources:
       - imagerepositories

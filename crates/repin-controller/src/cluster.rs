@@ -137,20 +137,23 @@ impl Cluster {
     ) -> Result<Option<Value>, ApiError> {
         let mut newer = None;
         loop {
-            let (object, turn) = (newer.as_ref().unwrap_or(object), self.turn().await);
+            let (is_fresh, object) = (newer.is_some(), newer.as_ref().unwrap_or(object));
+            let turn = self.turn().await;
             let old = object.status();
             let new = change(&old);
-            if is_merged(&new, &old) {
+            if !is_merged(&new, &old) {
+                let (api, patch) = self.conditional(kind, object, json!({"status": new}))?;
+                match ask(api.patch_status(&object.key.name, &patching(), &patch)).await {
+                    Ok(_) => return Ok(Some(old)),
+                    Err(error) if error.is(404) => return Ok(None),
+                    Err(error) if error.is(409) => {}
+                    Err(error) => return Err(error),
+                }
+            } else if is_fresh {
+                // The watch's copy is not enough for that, since it may lack the last write.
                 return Ok(None);
             }
-            let (api, patch) = self.conditional(kind, object, json!({"status": new}))?;
-            let params = patching();
-            match ask(api.patch_status(&object.key.name, &params, &patch)).await {
-                Ok(_) => return Ok(Some(old)),
-                Err(error) if error.is(404) => return Ok(None),
-                Err(error) if error.is(409) => drop(turn),
-                Err(error) => return Err(error),
-            }
+            drop(turn);
             let now = self.get(kind, &object.key).await?.map(|now| Object::new(kind, now));
             match now.filter(|now| now.uid == object.uid) {
                 Some(now) => newer = Some(now),

@@ -1,6 +1,7 @@
 //! Flux's ImageRepository, ImagePolicy and ImageUpdateAutomation.
 
 mod automation;
+mod finalizer;
 mod live;
 mod login;
 mod policy;
@@ -22,9 +23,10 @@ use self::automation::Automations;
 use self::policy::Policies;
 use self::repository::{Repositories, Scanned};
 use crate::cluster::built_in;
-use crate::{ApiError, Core, Key, Kind, Links, Next, Object, Selection, Store, Tasks};
+use crate::{ApiError, Cluster, Core, Key, Kind, Links, Object, Selection, Store, Tasks};
 
 const GROUP: &str = "image.toolkit.fluxcd.io";
+const HOME: &str = "flux-system";
 
 /// Those of the two controllers that repin stands in for.
 pub const LEASES: [&str; 2] =
@@ -54,13 +56,22 @@ pub struct Flux {
 
 impl Flux {
     /// The kinds, if all of their CRDs are installed.
-    pub async fn discover(core: &Core) -> Result<Option<[Kind; 4]>, ApiError> {
+    pub async fn discover(cluster: &Cluster) -> Result<Option<[Kind; 4]>, ApiError> {
         let mut kinds = Vec::new();
         for kind in ["ImageRepository", "ImagePolicy", "ImageUpdateAutomation"] {
-            kinds.extend(core.cluster.discover(GROUP, kind).await?);
+            kinds.extend(cluster.discover(GROUP, kind).await?);
         }
-        kinds.extend(core.cluster.discover("source.toolkit.fluxcd.io", "GitRepository").await?);
+        kinds.extend(cluster.discover("source.toolkit.fluxcd.io", "GitRepository").await?);
         Ok(kinds.try_into().ok())
+    }
+
+    /// The controller's own namespace, where nothing names one. Flux has its leases there.
+    pub async fn usual_home(cluster: &Cluster) -> Result<Option<String>, ApiError> {
+        match cluster.get(&namespace_kind(), &Key::new("", HOME)).await {
+            Ok(found) => Ok(found.map(|_| HOME.into())),
+            Err(error) if error.is(403) => Ok(Some(HOME.into())),
+            Err(error) => Err(error),
+        }
     }
 
     /// Lists the objects, and serves them from then on.
@@ -69,7 +80,7 @@ impl Flux {
         let everything = Selection { labels: None, ..core.selection() };
         let watch = |kind| Store::watch(&core.cluster, kind, &everything);
         let served = |kind| Served { store: watch(kind), tasks: Arc::default() };
-        let namespaces = || watch(built_in("", "Namespace", "namespaces"));
+        let namespaces = || watch(namespace_kind());
         let flux = Self {
             core: Arc::clone(core),
             repositories: served(repository),
@@ -102,9 +113,10 @@ impl Flux {
             flux.wake_automations_near(key);
         }));
         policies.store.on_change(react(Self::wake_automations_near));
-        if core.settings.shard.is_some() {
-            policies.store.on_status(react(|flux, key| _ = flux.follow_other_shard(key)));
-        }
+        policies.store.on_status(react(|flux, key| {
+            flux.follow_other_shard(key);
+            flux.automations.wake_namespace(&key.namespace);
+        }));
         self.sources.on_change(react(|flux, key| {
             flux.source_of_automation
                 .users(key)
@@ -116,6 +128,11 @@ impl Flux {
                 flux.policies.wake_namespace(&key.name);
                 flux.automations.wake_namespace(&key.name);
             }));
+        }
+        if !core.settings.dry_run {
+            for served in [repositories, policies, automations] {
+                finalizer::keep(core, &served.store);
+            }
         }
         repositories.tasks.start(core, &repositories.store, Repositories(Arc::clone(self)));
         policies.tasks.start(core, &policies.store, Policies(Arc::clone(self)));
@@ -143,15 +160,9 @@ impl Flux {
         Some(self.core.looping.hint_images(&[repository::image_of(&repository)?]))
     }
 
-    /// What is next for an object that is not to be reconciled: another shard's, or a deleted or suspended one.
-    async fn set_aside(&self, served: &Served, object: &Object) -> Option<Next> {
-        if !self.core.serves(object) {
-            Some(Next::OnChange)
-        } else if object.is_deleted {
-            Some(status::release(&self.core, &served.store.kind, object).await)
-        } else {
-            is_suspended(object).then_some(Next::OnChange)
-        }
+    /// Whether an object is to be left alone: another shard's, or a deleted or suspended one.
+    fn sets_aside(&self, object: &Object) -> bool {
+        !self.core.serves(object) || object.is_deleted || is_suspended(object)
     }
 
     fn namespace(&self, name: &str) -> Option<Arc<Object>> {
@@ -163,6 +174,10 @@ impl Served {
     fn wake_namespace(&self, namespace: &str) {
         self.store.in_namespace(namespace).iter().for_each(|object| self.tasks.wake(&object.key));
     }
+}
+
+fn namespace_kind() -> Kind {
+    built_in("", "Namespace", "namespaces")
 }
 
 fn is_suspended(object: &Object) -> bool {

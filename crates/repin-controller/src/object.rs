@@ -12,6 +12,9 @@ use serde_json::{Value, json};
 
 use crate::Kind;
 
+/// The fields that decide a policy's choice, as `managedFields` names them.
+const CHOOSING: [&str; 3] = ["f:policy", "f:filterTags", "f:imageRepositoryRef"];
+
 /// An object's namespace and name. It prints as `NAMESPACE/NAME`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
@@ -69,11 +72,13 @@ impl Object {
             metadata.namespace.as_deref().unwrap_or_default(),
             metadata.name.as_deref().unwrap_or_default(),
         );
-        // The last edit of a policy's spec ends a hold on its pins.
-        let edits = metadata.managed_fields.into_iter().flatten();
-        let edits = edits
-            .filter(|edit| edit.fields_v1.as_ref().is_some_and(|of| of.0.get("f:spec").is_some()));
+        // The last edit of a policy ends a hold on its pins. Creating it, as in a new cluster, is none.
+        let edits = metadata.managed_fields.into_iter().flatten().filter(|edit| {
+            let spec = edit.fields_v1.as_ref().and_then(|fields| fields.0.get("f:spec"));
+            spec.is_some_and(|spec| CHOOSING.iter().any(|field| spec.get(field).is_some()))
+        });
         let edited = edits.filter_map(|edit| edit.time).max();
+        let edited = edited.filter(|time| Some(time) > metadata.creation_timestamp.as_ref());
         let edited = edited.map(|time| json!({"time": time, "fieldsV1": {"f:spec": {}}}));
         let mut take = |field| data.get_mut(field).map(Value::take).unwrap_or_else(|| json!({}));
         let written = json!({

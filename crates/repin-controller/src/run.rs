@@ -29,14 +29,19 @@ pub enum ControllerError {
 
 /// Serves the cluster until `stop` ends. After an error the process must end.
 pub async fn run(
-    settings: Settings,
+    mut settings: Settings,
     looping: Loop,
     stop: impl Future<Output = ()>,
 ) -> Result<(), ControllerError> {
-    let core = Core::new(settings, Cluster::connect().await.map_err(Box::new)?, looping);
-    let Settings { only, shard, election, dry_run, .. } = &core.settings;
+    let (cluster, only) = (Cluster::connect().await.map_err(Box::new)?, settings.only);
     let wants = |ecosystem| only.is_none_or(|only| only == ecosystem);
-    let flux = if wants(Ecosystem::Flux) { Flux::discover(&core).await? } else { None };
+    let flux = if wants(Ecosystem::Flux) { Flux::discover(&cluster).await? } else { None };
+    let is_homeless = settings.namespace.is_none() && cluster.default_namespace() == "default";
+    if is_homeless && settings.all_namespaces && flux.is_some() {
+        settings.namespace = Flux::usual_home(&cluster).await?;
+    }
+    let core = Core::new(settings, cluster, looping);
+    let Settings { shard, election, dry_run, .. } = &core.settings;
     let argo = if wants(Ecosystem::ArgoCd) { Argo::discover(&core).await? } else { None };
     let mut leases = Vec::from_iter(argo.is_some().then_some(argo::LEASE));
     leases.extend(flux.iter().flat_map(|_| flux::LEASES));

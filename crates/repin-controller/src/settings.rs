@@ -7,7 +7,7 @@ use repin_kustomize::LabelSelector;
 use repin_net::http::Url;
 
 pub struct Settings {
-    /// The controller's own namespace, which holds its leases. `None` for the kubeconfig's.
+    /// The controller's own namespace, which holds its leases. `None` for the kubeconfig's, or Flux's.
     pub namespace: Option<String>,
     /// Otherwise it serves only its own.
     pub all_namespaces: bool,
@@ -24,6 +24,9 @@ pub struct Settings {
     pub default_service_account: Option<String>,
     /// The first and the longest wait after a failure.
     pub retry_delays: (Duration, Duration),
+    /// What SSH may use, with commas between the names. `None` for OpenSSH's own choice.
+    pub ssh_kex_algorithms: Option<String>,
+    pub ssh_host_key_algorithms: Option<String>,
     /// Whether charts are rendered.
     pub helm: bool,
     /// Holds the clones, in a folder for each namespace. It may be deleted at any time.

@@ -126,7 +126,13 @@ impl Core {
         let cache = self.cache_of(namespace);
         let fence = (!dry_run).then(|| Arc::new(self.cluster.term.clone()) as _);
         watch::Settings {
-            credentials: Credentials { isolated: true, fence, ..credentials },
+            credentials: Credentials {
+                isolated: true,
+                fence,
+                ssh_kex_algorithms: self.settings.ssh_kex_algorithms.clone(),
+                ssh_host_key_algorithms: self.settings.ssh_host_key_algorithms.clone(),
+                ..credentials
+            },
             options: Options {
                 outside: self.outside(namespace),
                 no_cross_namespace_refs,

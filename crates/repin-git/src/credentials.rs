@@ -25,6 +25,9 @@ pub struct Credentials {
     pub ssh_key: Option<PrivateKey>,
     /// The content of a `known_hosts` file. With it, no other host key is trusted.
     pub known_hosts: Option<String>,
+    /// The only key exchanges and kinds of host key that SSH accepts, with commas between them.
+    pub ssh_kex_algorithms: Option<String>,
+    pub ssh_host_key_algorithms: Option<String>,
     /// PEM certificates to trust.
     pub ca: Option<String>,
     pub client_certificate: Option<ClientCertificate>,
@@ -153,6 +156,14 @@ impl Credentials {
             options.push("-o GlobalKnownHostsFile=/dev/null -o UpdateHostKeys=no");
         } else if self.isolated {
             return Err(GitError::BadCredentials("an SSH URL needs known_hosts"));
+        }
+        if let Some(names) = &self.ssh_kex_algorithms {
+            call.env("REPIN_SSH_KEX", names);
+            options.push(r#"-o "KexAlgorithms=$REPIN_SSH_KEX""#);
+        }
+        if let Some(names) = &self.ssh_host_key_algorithms {
+            call.env("REPIN_SSH_HOST_KEYS", names);
+            options.push(r#"-o "HostKeyAlgorithms=$REPIN_SSH_HOST_KEYS""#);
         }
         if !options.is_empty() {
             // SSH keeps the first value that it is given for an option.

@@ -114,8 +114,13 @@ impl Cluster {
     /// `program`, with nothing of the machine's set-up, as the cluster's administrator.
     pub fn command(&self, program: &str) -> Command {
         let mut command = sealed(program, self.folder.path());
-        command.env("KUBECONFIG", self.folder.path().join("admin.kubeconfig"));
+        command.env("KUBECONFIG", self.kubeconfig());
         command
+    }
+
+    /// The administrator's, which names the namespace `default`.
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.path().join("admin.kubeconfig")
     }
 
     /// Runs kubectl with these words, which must succeed.
@@ -133,7 +138,16 @@ impl Cluster {
 
     /// What the API has at a path, errors included. It is far quicker than kubectl, for polling.
     pub fn get(&self, path: &str) -> Value {
-        let words = ["--silent", "--cacert", "ca.crt", "--oauth2-bearer", ADMIN_TOKEN];
+        self.request("GET", path)
+    }
+
+    /// Deletes the object or the collection at a path, and waits for no finalizer.
+    pub fn delete(&self, path: &str) {
+        self.request("DELETE", path);
+    }
+
+    fn request(&self, method: &str, path: &str) -> Value {
+        let words = ["-sX", method, "--cacert", "ca.crt", "--oauth2-bearer", ADMIN_TOKEN];
         let url = format!("https://127.0.0.1:{}{path}", self.port);
         serde_json::from_str(&run(self.command("curl").args(words).arg(url))).expect("JSON")
     }

@@ -10,16 +10,19 @@ use repin_run::watch::{self, Failure, Task, Worker};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::live::source_of;
+use super::live::{Seen, source_of};
 use super::shipping::{self, Annotations};
 use super::source::{KnownApp, Source, invalid, unusable};
 use super::status::{Fault, Report, now};
 use super::subjects::{RULE_LOGIN, Subjects};
+use super::summary::selector_of;
 use super::{Flux, duration, in_words, is_suspended, summary};
 use crate::{Key, Next, Object, Reconciler, Severity};
 
 /// Objects that are applied together, and scans that end together, make one commit.
 const SETTLE: Duration = Duration::from_millis(50);
+/// Up to this many automations keep their render between passes. Each may be of a whole monorepo.
+const RENDERS_KEPT: usize = 8;
 const STATUS_RETRY: Duration = Duration::from_secs(5);
 
 pub struct Automations(pub Arc<Flux>);
@@ -30,9 +33,9 @@ impl Reconciler for Automations {
     async fn reconcile(&self, object: &Arc<Object>, worker: &mut Option<Worker>) -> Next {
         let (Self(flux), key) = (self, &object.key);
         flux.source_of_automation.set(key, vec![source_of(object)]);
-        if let Some(next) = flux.set_aside(&flux.automations, object).await {
+        if flux.sets_aside(object) {
             *worker = None;
-            return next;
+            return Next::OnChange;
         }
         match worker {
             Some(worker) => worker.wake(),
@@ -88,6 +91,8 @@ impl Rounds {
         if spec["git"].is_null() {
             return Err(invalid("`spec.git` is missing; give it at least `commit.author.email`"));
         }
+        selector_of(object)
+            .map_err(|error| Fault::stall("InvalidPolicySelector", in_words(&error)))?;
         let annotations = Annotations::of(&whole)?;
         let missing = || unusable(format!("there is no GitRepository {source_key}"));
         let repository = flux.sources.get(&source_key).ok_or_else(missing)?;
@@ -101,7 +106,11 @@ impl Rounds {
         self.identity = url.identity();
         let seen = flux.seen_by(object, &self.identity);
         let mut version = DefaultHasher::new();
-        seen.iter().for_each(|seen| (seen.object.text(), seen.is_mere_claim).hash(&mut version));
+        for Seen { object, is_mere_claim } in &seen {
+            // The loop goes on scanning with the logins of the last pass, so new ones call for another.
+            let rotations = flux.scanned.read().get(&object.key).map_or(0, |scan| scan.rotations);
+            (object.text(), is_mere_claim, rotations).hash(&mut version);
+        }
         let subjects =
             Arc::new(Subjects::new(flux, &self.key, annotations.list("repin/pull-secrets")));
         self.subjects[0] = Some(Arc::clone(&subjects));
@@ -109,11 +118,7 @@ impl Rounds {
         let mut settings = core.tenant(namespace, url, credentials, shipping);
         settings.options.paths = vec![path];
         settings.options.live = Some(Live {
-            objects: seen
-                .iter()
-                .map(super::live::Seen::node)
-                .collect::<Result<_, _>>()
-                .map_err(unusable)?,
+            objects: seen.iter().map(Seen::node).collect::<Result<_, _>>().map_err(unusable)?,
             automation: self.key.to_string(),
             namespace: core.home.clone(),
             rule_login: RULE_LOGIN.into(),
@@ -124,6 +129,7 @@ impl Rounds {
             time_limit: timeout,
             settle: SETTLE,
             version: (!self.lacks_scan).then(|| version.finish()),
+            keeps_render: flux.automations.store.all().len() <= RENDERS_KEPT,
             subject: Some(Arc::new(move |subject| subjects.stored(subject))),
             ..settings
         })
@@ -133,7 +139,9 @@ impl Rounds {
         let (flux, fields) = (&self.flux, &mut self.report.fields);
         fields["lastAutomationRunTime"] = now();
         match *report {
-            watch::Report::Skipped { .. } => {}
+            watch::Report::Skipped { .. } => {
+                fields["observedPolicies"] = flux.observed_policies(object);
+            }
             watch::Report::Failed { error, .. } => {
                 self.report.readiness = Err(self.fault.take().unwrap_or_else(|| fault_of(error)));
             }
@@ -142,14 +150,14 @@ impl Rounds {
                 let plan = &planned.plan;
                 self.lacks_scan =
                     plan.findings.iter().any(|finding| finding.code == Code::ScanFailed);
-                for (commit, message) in summary::pushes(plan, delivered) {
+                for (commit, message) in summary::pushes(delivered) {
                     (fields["lastPushCommit"], fields["lastPushTime"]) = (commit.into(), now());
                     flux.writers.lock().insert(self.key.clone(), self.identity.clone());
                     let kind = &flux.automations.store.kind;
                     flux.core.events.emit(kind, object, Severity::Info, "Succeeded", &message);
                 }
                 fields["observedSourceRevision"] = format!("{branch}@sha1:{tip}").into();
-                fields["observedPolicies"] = flux.observed_policies(object, plan);
+                fields["observedPolicies"] = flux.observed_policies(object);
                 self.report.readiness = summary::readiness(&self.key, planned, delivered);
                 self.report.warns = summary::warns(plan);
             }

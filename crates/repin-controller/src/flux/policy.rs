@@ -9,7 +9,8 @@ use repin_policy::{Current, DigestRule, Fact, Facts, Outcome, Policy, Verdict, W
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::status::{Fault, Report};
+use super::repository::image_of;
+use super::status::{Fault, Report, is_requested};
 use super::{Flux, duration, in_words, is_suspended, with_help};
 use crate::{Key, Next, Object, Reconciler, Reference};
 
@@ -50,9 +51,9 @@ impl Reconciler for Policies {
     async fn reconcile(&self, object: &Arc<Object>, memory: &mut Memory) -> Next {
         let Self(flux) = self;
         flux.repository_of_policy.set(&object.key, vec![repository_of(object)]);
-        if let Some(next) = flux.set_aside(&flux.policies, object).await {
+        if flux.sets_aside(object) {
             *memory = Memory::default();
-            return next;
+            return Next::OnChange;
         }
         let (report, next) = match self.decide(object, memory).await {
             Ok(Some(decided)) => decided,
@@ -105,18 +106,21 @@ impl Policies {
         let not_ready = |why: &str| {
             Fault::retry(DEPENDENCY, format!("ImageRepository {} {why}", repository.key))
         };
+        let named =
+            object.node().and_then(|node| PolicyReader::new(None).read(&node, &repository.node()?));
+        let named = named.map_err(|error| {
+            let reason = image_of(&repository).map_or("ImageURLInvalid", |_| "InvalidPolicy");
+            Fault::stall(reason, in_words(&error))
+        })?;
         let Some(scanned) = flux.scanned(&repository) else {
             let is_new = object.status()["observedGeneration"] != object.generation;
-            return if is_new && is_suspended(&repository) {
+            return if (is_new || is_requested(object)) && is_suspended(&repository) {
                 Err(not_ready("is suspended"))
             } else {
                 Ok(None)
             };
         };
         let (reached, tags) = scanned.listed.as_ref().ok_or_else(|| not_ready("is not ready"))?;
-        let named =
-            object.node().and_then(|node| PolicyReader::new(None).read(&node, &repository.node()?));
-        let named = named.map_err(|error| Fault::stall("InvalidPolicy", in_words(&error)))?;
         let policy = Policy { subject: reached.subject.clone(), ..named.policy };
 
         let (latest, previous) = memory.refs.get_or_insert_with(|| {
@@ -145,6 +149,12 @@ impl Policies {
             let new =
                 Some(Latest { name: policy.name.clone(), tag: choice.tag.to_string(), digest });
             if new != *latest {
+                // Automations choose from the store, which knows only the digests of its last scan.
+                if latest.as_ref().is_some_and(|latest| *latest.tag == *choice.tag)
+                    && !is_suspended(&repository)
+                {
+                    flux.core.looping.scans.watch(reached.subject.clone(), None, |_| ()).rescan();
+                }
                 *previous = std::mem::replace(latest, new);
             }
         }

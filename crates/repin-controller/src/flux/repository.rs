@@ -9,8 +9,8 @@ use repin_run::watch::{Listing, Watch};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::status::{Fault, REQUEST, Report};
-use super::{Flux, duration, login, with_help};
+use super::status::{Fault, REQUEST, Report, is_requested};
+use super::{Flux, duration, is_suspended, login, with_help};
 use crate::{Key, NamedLogin, Next, Object, Reconciler};
 
 const LATEST_TAGS: usize = 10;
@@ -51,6 +51,8 @@ pub struct Scanned {
     pub listed: Option<(Reached, TagList)>,
     /// Whether that list is of the last scan.
     pub is_current: bool,
+    /// How often its Secrets have changed.
+    pub rotations: u32,
 }
 
 pub fn image_of(repository: &Object) -> Option<ImageName> {
@@ -58,10 +60,14 @@ pub fn image_of(repository: &Object) -> Option<ImageName> {
 }
 
 impl Flux {
-    /// The last scan, if it was of the object as it is now.
+    /// The last scan, if it was of the object as it is now. A suspended one keeps that of its image.
     pub(super) fn scanned(&self, repository: &Object) -> Option<Arc<Scanned>> {
         let scanned = self.scanned.read().get(&repository.key).cloned();
-        scanned.filter(|scanned| scanned.generation == repository.generation)
+        scanned.filter(|scanned| {
+            let image = scanned.listed.as_ref().map(|(reached, _)| &reached.subject.image);
+            scanned.generation == repository.generation
+                || (is_suspended(repository) && image == image_of(repository).as_ref())
+        })
     }
 
     /// Reads the object's Secrets. It also returns words to add to its Ready message.
@@ -74,15 +80,22 @@ impl Flux {
         Ok((Reached::new(image, spec.insecure, login), notes))
     }
 
-    /// Keeps the outcome of a scan, and wakes the policies if it is news.
+    /// Keeps the outcome of a scan, and wakes those to whom it is news.
     fn keep(&self, repository: &Object, listed: Option<(Reached, TagList)>) {
         let (old, is_current) = (self.scanned(repository), listed.is_some());
         let listed = listed.or_else(|| old.as_ref()?.listed.clone());
-        let new = Arc::new(Scanned { generation: repository.generation, listed, is_current });
-        self.scanned.write().insert(repository.key.clone(), Arc::clone(&new));
-        let tags = |scanned: &Scanned| scanned.listed.as_ref().map(|(_, tags)| tags.clone());
-        if old.is_none_or(|old| tags(&old) != tags(&new)) {
+        let before = old.as_ref().and_then(|old| old.listed.as_ref());
+        let has_new_tags = before.map(|(_, tags)| tags) != listed.as_ref().map(|(_, tags)| tags);
+        let logins = before.zip(listed.as_ref());
+        let is_rotated = logins.is_some_and(|((old, _), (new, _))| old.subject != new.subject);
+        let rotations = old.as_ref().map_or(0, |old| old.rotations).wrapping_add(is_rotated.into());
+        let new = Scanned { generation: repository.generation, listed, is_current, rotations };
+        self.scanned.write().insert(repository.key.clone(), Arc::new(new));
+        if old.is_none() || has_new_tags {
             self.wake_policies_of(&repository.key);
+        }
+        if is_rotated {
+            self.wake_automations_near(&repository.key);
         }
     }
 }
@@ -119,15 +132,13 @@ impl Repositories {
         let (scans, old) = (&flux.core.looping.scans, memory.take());
         let is_asked = match &old {
             Some(old) => old.request != request || old.generation != object.generation,
-            None => {
-                request.as_ref().is_some_and(|at| object.status()["lastHandledReconcileAt"] != **at)
-            }
+            None => is_requested(object),
         };
         let watch = match old {
             Some(old) if old.reached.subject == *subject && old.generation == object.generation => {
                 old.watch
             }
-            old => {
+            _ => {
                 let (tasks, key) = (Arc::clone(&flux.repositories.tasks), object.key.clone());
                 let is_first = AtomicBool::new(true);
                 // This turn itself waits for the first scan.
@@ -136,9 +147,7 @@ impl Repositories {
                         tasks.wake(&key);
                     }
                 };
-                let watch = scans.watch(subject.clone(), Some(interval), on_scan);
-                old.inspect(|_| flux.wake_automations_near(&object.key));
-                watch
+                scans.watch(subject.clone(), Some(interval), on_scan)
             }
         };
         let (reached, generation) = (reached.clone(), object.generation);
@@ -173,9 +182,9 @@ impl Reconciler for Repositories {
 
     async fn reconcile(&self, object: &Arc<Object>, memory: &mut Option<Watched>) -> Next {
         let Self(flux) = self;
-        if let Some(next) = Box::pin(flux.set_aside(&flux.repositories, object)).await {
+        if flux.sets_aside(object) {
             *memory = None;
-            return next;
+            return Next::OnChange;
         }
         // The store keeps the time, and wakes this task after each scan.
         let (report, next) = match self.scan(object, memory).await {

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use crate::{Core, Kind, Next, Object, Severity};
 
 pub const REQUEST: &str = "reconcile.fluxcd.io/requestedAt";
-const FINALIZER: &str = "finalizers.fluxcd.io";
 const SUCCEEDED: &str = "Succeeded";
 
 /// Why an object is not ready.
@@ -156,25 +155,15 @@ pub fn would(kind: &Kind, object: &Object, what: &str) {
     tracing::warn!(controllerKind = kind.kind, namespace, name, "dry run: would {what}");
 }
 
+/// Whether the object has a reconcile request that its status has not answered.
+pub fn is_requested(object: &Object) -> bool {
+    object.annotation(REQUEST).is_some_and(|at| object.status()["lastHandledReconcileAt"] != at)
+}
+
 pub fn now() -> Value {
     format!("{:.0}", Timestamp::now()).into()
 }
 
 pub fn condition<'a>(status: &'a Value, kind: &str) -> Option<&'a Value> {
     status["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind)
-}
-
-/// Lets a deleted object go. repin keeps nothing that would need a finalizer, but Flux has left its own.
-pub async fn release(core: &Core, kind: &Kind, object: &Object) -> Next {
-    let others: Vec<_> = object.finalizers.iter().filter(|name| *name != FINALIZER).collect();
-    if core.settings.dry_run || others.len() == object.finalizers.len() {
-        return Next::OnChange;
-    }
-    match core.cluster.patch(kind, object, json!({"metadata": {"finalizers": others}})).await {
-        Err(error) if !error.is(404) => {
-            tracing::warn!(%error, "cannot remove the finalizer of {} {}", kind.kind, object.key);
-            Next::Retry(Duration::from_secs(30))
-        }
-        _ => Next::OnChange,
-    }
 }

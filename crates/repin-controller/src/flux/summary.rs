@@ -1,11 +1,10 @@
 //! A pass in the words of an automation's status and events.
 
-use std::collections::BTreeSet;
-
 use repin_kustomize::LabelSelector;
 use repin_plan::{Finding, Plan, Severity, counted};
 use repin_run::Planned;
 use repin_run::deliver::{Delivered, Delivery, State};
+use repin_source::Diagnostic;
 use serde_json::{Value, json};
 
 use super::status::{Fault, Readiness};
@@ -16,22 +15,11 @@ use crate::{Key, Object};
 const FINDINGS_SHOWN: usize = 5;
 
 /// Each commit that was pushed, with its event's message.
-pub fn pushes<'a>(
-    plan: &'a Plan,
-    delivered: &'a Delivered,
-) -> impl Iterator<Item = (&'a str, String)> {
-    let is_new =
-        |one: &&Delivery| matches!(one.state, State::Pushed | State::Opened | State::Updated);
-    delivered.branches.iter().filter(is_new).filter_map(|delivery| {
-        let commit = delivery.commit.as_deref()?;
-        let pull =
-            delivery.pull.as_ref().map(|pull| format!(" for {}", pull.url)).unwrap_or_default();
-        // The plan does not tell which of several branches got which update.
-        let updates = plan.updates().filter(|_| delivered.branches.len() == 1);
-        let images: BTreeSet<_> =
-            updates.map(|update| format!("\n{}:{}", update.image, update.to.tag)).collect();
-        let (branch, images) = (&delivery.branch, String::from_iter(images));
-        Some((commit, format!("pushed commit '{commit:.7}' to branch '{branch}'{pull}{images}")))
+pub fn pushes(delivered: &Delivered) -> impl Iterator<Item = (&str, String)> {
+    delivered.branches.iter().filter_map(|Delivery { branch, commit, message, pull, .. }| {
+        let (commit, message) = commit.as_deref().zip(message.as_deref())?;
+        let pull = pull.as_ref().map(|pull| format!(" for {}", pull.url)).unwrap_or_default();
+        Some((commit, format!("pushed commit '{commit:.7}' to branch '{branch}'{pull}\n{message}")))
     })
 }
 
@@ -78,16 +66,17 @@ pub fn readiness(key: &Key, planned: &Planned, delivered: &Delivered) -> Readine
     Ok(if lines.is_empty() { "repository up-to-date".into() } else { lines.join("; ") })
 }
 
+pub fn selector_of(automation: &Object) -> Result<Option<LabelSelector>, Diagnostic> {
+    automation.node()?.at(&["spec", "policySelector"]).map(LabelSelector::from_node).transpose()
+}
+
 impl Flux {
     /// The merge patch for `observedPolicies`: each selected policy's latest reference.
-    pub(super) fn observed_policies(&self, automation: &Object, plan: &Plan) -> Value {
+    pub(super) fn observed_policies(&self, automation: &Object) -> Value {
         let (namespace, status) = (&*automation.key.namespace, automation.status());
         let before = status["observedPolicies"].as_object().into_iter().flatten();
         let mut observed: Value = before.map(|(name, _)| (name.clone(), Value::Null)).collect();
-        let selector = automation
-            .node()
-            .ok()
-            .and_then(|node| LabelSelector::from_node(node.at(&["spec", "policySelector"])?).ok());
+        let selector = selector_of(automation).ok().flatten();
         let is_selected = |policy: &Object| {
             let matches = |selector: &LabelSelector| {
                 policy.node().is_ok_and(|node| selector.matches(node.at(&["metadata", "labels"])))
@@ -99,15 +88,6 @@ impl Flux {
         {
             if let Some(latest) = policy.status().get("latestRef") {
                 observed[&*policy.key.name] = json!({"name": latest["name"], "tag": latest["tag"], "digest": latest["digest"]});
-            }
-        }
-        // A policy's own status may be a moment behind.
-        for update in plan.updates() {
-            let named = update.policy.as_ref().and_then(|policy| policy.name.split_once(':'));
-            if let Some((_, name)) = named.filter(|(of, _)| *of == namespace) {
-                let digest = update.to.digest.as_ref().map(|digest| digest.as_str());
-                observed[name] =
-                    json!({"name": update.image, "tag": update.to.tag, "digest": digest});
             }
         }
         observed

@@ -21,6 +21,9 @@ pub struct Delivery {
     /// The branch's tip.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commit: Option<String>,
+    /// That commit's message, if this run pushed it.
+    #[serde(skip)]
+    pub message: Option<String>,
     #[serde(rename = "pullRequest", skip_serializing_if = "Option::is_none")]
     pub pull: Option<Pull>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -81,8 +84,8 @@ impl Delivered {
 
 impl Delivery {
     pub(super) fn new(branch: &str, state: State) -> Self {
-        let (notes, errors) = Default::default();
-        Self { branch: branch.into(), state, commit: None, pull: None, notes, errors }
+        let (commit, message, pull, notes, errors) = Default::default();
+        Self { branch: branch.into(), state, commit, message, pull, notes, errors }
     }
 
     pub(super) fn failed(branch: &str, error: impl ToString) -> Self {

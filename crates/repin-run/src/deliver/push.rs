@@ -148,6 +148,7 @@ impl<'a> Run<'a> {
             }
             Some(Pushed::Landed) | None => {
                 let mut delivery = Delivery::new(&parcel.branch, State::Pushed).at(&next.tip);
+                delivery.message = Some(parcel.commit.message.clone());
                 let landed = Landed { parcel, tip: &next.tip, before: None, base: &next.tip };
                 delivery.errors = landed.push_refspecs(self.destination);
                 self.record(delivery);
@@ -320,6 +321,7 @@ impl<'a> Run<'a> {
             }
             if let Some(parcel) = parcel {
                 if state == State::Pushed {
+                    delivery.message = Some(parcel.commit.message.clone());
                     let landed =
                         Landed { parcel, tip: &next.tip, before: branch.tip.as_ref(), base };
                     delivery.errors = landed.push_refspecs(self.destination);

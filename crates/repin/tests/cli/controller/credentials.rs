@@ -12,7 +12,7 @@ use super::team::*;
 #[test]
 fn rotated_secrets_count_with_no_restart() {
     let (sandbox, registry) = (Sandbox::new(), Registry::start_secure());
-    let team = Team::new(&sandbox, "rotated");
+    let team = Team::join(&sandbox, "rotated");
     registry.seed("app", ["1.0.0", "1.1.0"]);
     team.apply(&[
         team.secret("tls", json!({"ca.crt": registry.certificates().read("ca.crt")})),
@@ -29,6 +29,14 @@ fn rotated_secrets_count_with_no_restart() {
         team.secret("git", json!({"bearerToken": team.gitea.token()})),
     ]);
     team.gets("main:app.yaml", ":1.1.0 ");
+
+    // The old login still works after this, so no failure calls for a pass.
+    team.says(AUTOMATION, "images", UP_TO_DATE);
+    let pull = team.pull_secret("pull", &registry.host(), USER, PASSWORD);
+    team.apply(&[annotated(pull, json!({"renewed": "today"}))]);
+    team.flux("reconcile image repository app");
+    registry.seed("app", ["1.2.0"]);
+    team.gets("main:app.yaml", ":1.2.0 ");
     let told = MAIN.log() + &team.events() + &MAIN.curl(MAIN.page, "/");
     for secret in ["expired-password", "expired-token", PASSWORD, team.gitea.token()] {
         assert!(!told.contains(secret), "{secret}");
@@ -39,7 +47,7 @@ fn rotated_secrets_count_with_no_restart() {
 fn a_registry_is_reached_by_account_proxy_and_client_certificate() {
     let (sandbox, registry) =
         (Sandbox::new(), Registry::start_with(Settings { tls: Some(Tls::Mutual), password: true }));
-    let (team, proxy) = (Team::new(&sandbox, "formats"), Fake::tunnel(registry.port()));
+    let (team, proxy) = (Team::join(&sandbox, "formats"), Fake::tunnel(registry.port()));
     registry.seed("app", ["1.0.0"]);
     let [ca, certificate, key] =
         ["ca.crt", "tls.crt", "tls.key"].map(|file| registry.certificates().read(file));
@@ -75,9 +83,30 @@ fn a_registry_is_reached_by_account_proxy_and_client_certificate() {
 }
 
 #[test]
+fn ssh_keeps_to_the_algorithms_that_the_flags_name() {
+    let sandbox = Sandbox::new();
+    let (team, release) = Team::apart(&sandbox, "picky", &[]);
+    let key = sandbox.ssh_key("key", "");
+    let ssh =
+        json!({"identity": read_to_string(key).unwrap(), "known_hosts": team.gitea.known_hosts()});
+    let source = json!({"url": team.gitea.ssh_url("picky"), "secretRef": {"name": "ssh"}});
+    team.apply(&[team.secret("ssh", ssh), team.source(source), team.automation(json!({}))]);
+    for (flags, said) in [
+        ("--ssh-kex-algos=diffie-hellman-group1-sha1", "no matching key exchange"),
+        (
+            "--ssh-kex-algos=curve25519-sha256 --ssh-hostkey-algos=rsa-sha2-256,rsa-sha2-512",
+            "no matching host key",
+        ),
+    ] {
+        let _controller = release.start(&format!("--enable-leader-election=false {flags}"));
+        team.says(AUTOMATION, "images", said);
+    }
+}
+
+#[test]
 fn it_pushes_over_ssh_and_signs_with_either_kind_of_key() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "signed");
+    let team = Team::join(&sandbox, "signed");
     let key = sandbox.ssh_key("key", "open sesame");
     team.gitea.authorize(&key);
     let ssh = json!({"identity": read_to_string(&key).unwrap(), "password": "open sesame", "known_hosts": team.gitea.known_hosts()});

@@ -134,7 +134,7 @@ fn it_waits_for_flux_and_outlasts_a_restart_of_each_server() {
 #[test]
 fn a_registry_that_throttles_and_alternates_its_lists_causes_one_commit() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "fickle");
+    let team = Team::join(&sandbox, "fickle");
     let lists = Arc::new(AtomicUsize::new(0));
     let counter = Arc::clone(&lists);
     let registry = Fake::start(move |_| match counter.fetch_add(1, SeqCst) % 3 {

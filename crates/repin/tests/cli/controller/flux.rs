@@ -1,18 +1,19 @@
 //! What users of Flux's image controllers see.
 
-use repin_testkit::cluster::Cluster;
+use repin_testkit::cluster::{Cluster, free_ports};
 use repin_testkit::git::{Sandbox, run};
+use repin_testkit::gitea::Gitea;
 use repin_testkit::registry::Image;
 use serde_json::{Value, json};
 
-use super::rig::{CHART, Release, until_it_has};
+use super::rig::{CHART, Release, WEBHOOK_SECRET, until_it_has};
 use super::team::*;
 use crate::support::{REPIN, Ran, marker, text, workload};
 
 #[test]
 fn the_flux_program_drives_it_and_a_pushed_tag_becomes_a_commit() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "driven");
+    let team = Team::join(&sandbox, "driven");
     let image = team.image(&["1.0.0", "2.0.0", "sha256-abc.sig"]);
     team.push_app(&image);
     team.flux(&format!("create image repository app --image={image} --interval=1h"));
@@ -36,10 +37,14 @@ fn the_flux_program_drives_it_and_a_pushed_tag_becomes_a_commit() {
         (team.get(AUTOMATION, "images")["status"].take(), team.fetched("rev-parse origin/main"));
     assert_eq!(status["lastPushCommit"], tip);
     assert_eq!(status["observedSourceRevision"], format!("main@sha1:{tip}"));
-    assert_eq!(status["observedPolicies"], json!({"app": {"name": image, "tag": "1.1.0"}}));
+    let observed = json!({"app": {"name": image, "tag": "1.1.0"}}).to_string();
+    until_it_has(&observed, || {
+        team.get(AUTOMATION, "images")["status"]["observedPolicies"].to_string()
+    });
     team.says(POLICY, "app", &format!("resolved to 1.1.0 (previously {image}:1.0.0)"));
     let pushed = format!("pushed commit '{tip:.7}' to branch 'main'");
-    until_it_has(&format!("Normal {pushed}"), || team.events());
+    let message = team.fetched("log -1 --format=%B origin/main");
+    until_it_has(&format!("Normal {pushed}\n{message}"), || team.events());
     until_it_has(&pushed, || ALERTS.requests().into_iter().map(|request| request.body).collect());
     let alert = ALERTS.requests().iter().find(|one| one.body.contains(&pushed)).unwrap().json();
     assert_eq!(
@@ -68,7 +73,7 @@ fn the_flux_program_drives_it_and_a_pushed_tag_becomes_a_commit() {
 #[test]
 fn faults_and_findings_show_in_the_status_and_end_with_their_cause() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "faulty");
+    let team = Team::join(&sandbox, "faulty");
     let image = team.image(&["1.0.0", "1.1.0"]);
     team.repo
         .write("typo.yaml", workload("typo", &format!("{image}:1.0.0 {}", marker("faulty:ap"))));
@@ -87,7 +92,7 @@ fn faults_and_findings_show_in_the_status_and_end_with_their_cause() {
         ),
     ]);
     team.says(REPOSITORY, "tagged", "False ImageURLInvalid");
-    team.says(POLICY, "tagged", "False DependencyNotReady");
+    team.says(POLICY, "tagged", "False ImageURLInvalid");
     team.says(
         POLICY,
         "lonely",
@@ -116,6 +121,10 @@ fn faults_and_findings_show_in_the_status_and_end_with_their_cause() {
             "False UpdateFailed the repository has no absent",
         ),
         (json!({"git": {"checkout": {"ref": {"tag": "v1"}}}}), "False InvalidSourceConfiguration"),
+        (
+            json!({"policySelector": {"matchExpressions": [{"key": "tier", "operator": "Near"}]}}),
+            "False InvalidPolicySelector",
+        ),
         (json!({"sourceRef": {"name": "absent"}}), "False SourceManagerFailed"),
         (json!({}), UP_TO_DATE),
     ] {
@@ -125,29 +134,98 @@ fn faults_and_findings_show_in_the_status_and_end_with_their_cause() {
 }
 
 #[test]
-fn the_finalizer_that_flux_left_is_removed() {
+fn each_object_has_the_finalizer_until_it_is_deleted() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "final");
+    let team = Team::join(&sandbox, "final");
     let suspended = || json!({"suspend": true});
-    let objects = [
+    let with = |object, finalizer| merged(object, json!({"metadata": {"finalizers": [finalizer]}}));
+    team.apply(&[
         team.repository("app", "127.0.0.1/app", suspended()),
-        team.policy("app", suspended()),
-        team.automation(suspended()),
-    ];
-    team.apply(&objects.map(|object| {
-        merged(object, json!({"metadata": {"finalizers": ["finalizers.fluxcd.io"]}}))
-    }));
-    let deleted = team
-        .cluster
-        .kubectl(&format!("delete {REPOSITORY},{POLICY},{AUTOMATION} --all -n final --timeout=3m"));
-    assert_eq!(deleted.lines().count(), 3);
+        with(team.policy("app", suspended()), "finalizers.fluxcd.io"),
+        with(team.automation(suspended()), "example.test/kept"),
+    ]);
+    let finalizers = |plural, name| team.get(plural, name)["metadata"]["finalizers"].to_string();
+    until_it_has(r#"["finalizers.fluxcd.io"]"#, || finalizers(REPOSITORY, "app"));
+    until_it_has(r#"kept","finalizers.fluxcd.io"]"#, || finalizers(AUTOMATION, "images"));
+    team.cluster.kubectl(&format!("delete {AUTOMATION} images -n final --wait=false"));
+    until_it_has(r#"["example.test/kept"]"#, || finalizers(AUTOMATION, "images"));
+    let deleted =
+        team.cluster.kubectl(&format!("delete {REPOSITORY},{POLICY} --all -n final --timeout=3m"));
+    assert_eq!(deleted.lines().count(), 2);
     assert_eq!(team.get(POLICY, "app")["code"], 404);
+}
+
+#[test]
+fn a_suspended_repository_is_not_scanned_and_its_policies_keep_its_tags() {
+    let sandbox = Sandbox::new();
+    let team = Team::join(&sandbox, "paused");
+    let image = team.image(&["1.0.0", "1.1.0", "2.0.0"]);
+    team.set_up(&image, json!({"interval": "1h"}));
+    team.gets("main:app.yaml", ":1.1.0 ");
+    team.flux("suspend image repository app");
+    team.image(&["2.1.0"]);
+    team.apply(&[team.policy("app", json!({"policy": {"semver": {"range": "2.x"}}}))]);
+    team.flux("reconcile image policy app");
+    team.says(POLICY, "app", "resolved to 2.0.0");
+    team.says(AUTOMATION, "images", "is suspended");
+    assert_eq!(team.updates(), 1);
+    team.flux("resume image repository app");
+    team.gets("main:app.yaml", ":2.1.0 ");
+    assert_eq!(team.updates(), 2);
+}
+
+#[test]
+fn a_new_digest_reaches_the_push_branch_at_the_policys_interval() {
+    let sandbox = Sandbox::new();
+    let team = Team::join(&sandbox, "moving");
+    let build = |created| {
+        REGISTRY.push("moving", "1.0.0", &Image { created: Some(created), ..Image::default() })
+    };
+    let (image, first) = (team.image(&[]), build("2026-01-01T00:00:00Z"));
+    team.push_app(&image);
+    team.apply(&[
+        team.repository("app", &image, json!({"interval": "1h"})),
+        team.policy("app", json!({"digestReflectionPolicy": "Always", "interval": "1s"})),
+        team.automation(json!({"git": {"push": {"branch": "updates"}}})),
+    ]);
+    team.gets("updates:app.yaml", &format!(":1.0.0@{first} "));
+    let second = build("2026-02-01T00:00:00Z");
+    team.gets("updates:app.yaml", &format!(":1.0.0@{second} "));
+    team.says(POLICY, "app", &format!("with digest {second} (previously {image}:1.0.0@{first})"));
+    team.says(AUTOMATION, "images", "True Succeeded updates are on branch 'updates'");
+    assert_eq!(team.updates(), 0);
+}
+
+#[test]
+fn started_by_hand_it_takes_the_leases_beside_flux_and_hears_webhooks() {
+    let (sandbox, cluster, [port]) = (Sandbox::new(), Cluster::shared(), free_ports());
+    cluster.apply(
+        &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME}}).to_string(),
+    );
+    let team = Team { shard: Some("hand"), ..Team::on(cluster, Gitea::shared(), &sandbox, "hand") };
+    let image = team.image(&["1.0.0", "1.1.0"]);
+    team.set_up(&image, json!({"interval": "1h"}));
+    let flags = format!("--watch-label-selector=shard=hand --webhook-addr=127.0.0.1:{port}");
+    let _controller = Release::by_hand(cluster).start(&flags);
+    team.gets("main:app.yaml", ":1.1.0 ");
+    // The first eight digits of the selector's SHA-256.
+    cluster
+        .kubectl("get lease -n flux-system image-automation-controller-leader-election-797fdf9e");
+
+    team.image(&["1.2.0"]);
+    let mut curl = sandbox.command("curl");
+    curl.args(["--silent", "--fail", "--oauth2-bearer", WEBHOOK_SECRET, "--json"]);
+    run(curl
+        .arg(json!({"image": image}).to_string())
+        .arg(format!("http://127.0.0.1:{port}/hooks/generic")));
+    team.gets("main:app.yaml", ":1.2.0 ");
+    team.says(POLICY, "app", "resolved to 1.2.0");
 }
 
 #[test]
 fn annotations_turn_on_guards_and_pull_requests() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "reviewed");
+    let team = Team::join(&sandbox, "reviewed");
     let image = team.image(&["1.2.0"]);
     let digest = REGISTRY.push(
         "reviewed",
@@ -218,12 +296,11 @@ fn stock_flags_are_taken_unless_repin_cannot_do_what_they_ask() {
         --enable-leader-election --concurrent=10 --kube-api-qps=100 --kube-api-burst=500 --gc-interval=10 \
         --storage-path=data --requeue-dependency=5s --token-cache-max-size=100 --token-cache-max-duration=1h \
         --no-cross-namespace-refs=true --min-retry-delay=1s --leader-election-release-on-cancel=false \
-        --feature-gates=GitShallowClone=false,CacheSecretsAndConfigMaps=true";
+        --feature-gates=GitShallowClone=false,ObjectLevelWorkloadIdentity=true";
     for (flags, said) in [
         (stock, "cannot find a cluster"),
-        ("--feature-gates=ObjectLevelWorkloadIdentity=true", "cloud identity"),
+        ("--feature-gates=GitForcePushBranch=false", "rebuilds a push branch"),
         ("--feature-gates=Unheard=true", "no feature gate"),
-        ("--ssh-kex-algos=curve25519-sha256", "OpenSSH"),
         ("--leader-election-renew-deadline=1m", "shorter"),
         ("--watch-label-selector=a==b==c", "selector"),
     ] {

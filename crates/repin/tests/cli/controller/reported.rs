@@ -40,7 +40,7 @@ fn serve(team: &Team, image: &str, policy: Value) {
 #[test]
 fn a_marker_inside_a_string_literal_is_served() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "literal");
+    let team = Team::join(&sandbox, "literal");
     let image = team.image(&["1.0.0", "1.4.0"]);
     let before =
         sync("app", "./app", &image_patch(&format!("{image}:1.0.0 {}", marker("literal:app"))));
@@ -53,7 +53,7 @@ fn a_marker_inside_a_string_literal_is_served() {
 #[test]
 fn markers_in_a_json_patch_file_are_served_under_an_old_template() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "patched");
+    let team = Team::join(&sandbox, "patched");
     let (image, new) = (team.image(&[]), REGISTRY.push("patched", "1.0.0", &Image::default()));
     let patch = format!(
         "- op: add\n  path: /metadata/annotations\n  value:\n    worker: {} {}\n",
@@ -81,7 +81,7 @@ fn markers_in_a_json_patch_file_are_served_under_an_old_template() {
 #[test]
 fn the_controllers_namespace_serves_a_policy_of_the_namespace_that_a_pin_is_in() {
     let sandbox = Sandbox::new();
-    let (home, team) = (Team::new(&sandbox, HOME), Team::new(&sandbox, "elsewhere"));
+    let (home, team) = (Team::join(&sandbox, HOME), Team::join(&sandbox, "elsewhere"));
     let image = team.image(&["green-9", "green-10", "blue-11"]);
     let pin = format!("{image}:green-9 {}", marker("elsewhere:app"));
     let within = |namespace| {
@@ -102,7 +102,7 @@ fn the_controllers_namespace_serves_a_policy_of_the_namespace_that_a_pin_is_in()
 #[test]
 fn one_marker_serves_an_environment_on_each_branch() {
     let sandbox = Sandbox::new();
-    let (uat, staging) = (Team::new(&sandbox, "uat"), Team::new(&sandbox, "staging"));
+    let (uat, staging) = (Team::join(&sandbox, "uat"), Team::join(&sandbox, "staging"));
     let image = uat.image(&["main-1", "main-3", "release-2"]);
     uat.repo.write("values.yaml", format!("tag: main-1 {}\n", marker(".:app:tag")));
     uat.push();
@@ -119,7 +119,7 @@ fn one_marker_serves_an_environment_on_each_branch() {
 fn rules_need_no_marker_and_no_policy() {
     let sandbox = Sandbox::new();
     let registry = Registry::start_with(Settings { tls: None, password: true });
-    let (team, image) = (Team::new(&sandbox, "ruled"), format!("{}/app", registry.host()));
+    let (team, image) = (Team::join(&sandbox, "ruled"), format!("{}/app", registry.host()));
     registry.seed("app", ["main-1", "main-3", "release-7"]);
     let rule = |branch| {
         format!(
@@ -144,13 +144,12 @@ fn rules_need_no_marker_and_no_policy() {
     registry.seed("app", ["main-4"]);
     team.gets("main:ours/kustomization.yaml", "newTag: main-4");
     assert!(team.fetched("show origin/main:theirs/kustomization.yaml").contains("newTag: main-1"));
-    team.apply(&[team.automation(json!({"suspend": true}))]);
 }
 
 #[test]
 fn a_promotion_stands_until_a_hotfix() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "promoted");
+    let team = Team::join(&sandbox, "promoted");
     let build = |tag, day| {
         REGISTRY.push(
             "promoted",
@@ -170,12 +169,22 @@ fn a_promotion_stands_until_a_hotfix() {
     assert_eq!(team.updates(), 0);
     build("main-4", 4);
     team.gets("main:ids.yaml", "main-4");
+
+    team.fetched("merge --quiet --ff-only origin/main");
+    team.repo.write("ids.yaml", pin("main-2"));
+    team.push();
+    team.flux("suspend image policy app");
+    team.flux("resume image policy app");
+    team.flux("reconcile image update images");
+    assert!(team.ready(AUTOMATION, "images").contains("[held] ids.yaml:1"));
+    team.apply(&[team.policy("app", builds_of("(?:main|hotfix)"))]);
+    team.gets("main:ids.yaml", "main-4");
 }
 
 #[test]
 fn a_filter_with_a_variable_means_what_the_cluster_has_made_of_it() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "coloured");
+    let team = Team::join(&sandbox, "coloured");
     let image = team.image(&["green-1", "green-2", "blue-3"]);
     let in_git =
         [team.repository("app", &image, json!({})), team.policy("app", builds_of("${colour}"))];
@@ -199,7 +208,7 @@ fn a_filter_with_a_variable_means_what_the_cluster_has_made_of_it() {
 #[test]
 fn a_variable_that_a_parent_blanks_is_reported() {
     let sandbox = Sandbox::new();
-    let team = Team::new(&sandbox, "blanked");
+    let team = Team::join(&sandbox, "blanked");
     let image = team.image(&["1.0.0", "1.1.0"]);
     let child = |variable| {
         let tag = format!(

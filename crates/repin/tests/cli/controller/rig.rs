@@ -13,6 +13,8 @@ use crate::support::REPIN;
 
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/chart");
 
+pub const WEBHOOK_SECRET: &str = "webhook-secret-1";
+
 /// Kills the controller when its input closes, which happens however the test program ends.
 const SUPERVISOR: &str = r#"("$@" >log 2>&1 & echo $! >pid; wait $!; echo $? >status) &
 read _; [ -e status ] || kill -9 "$(cat pid)"; wait; rm -rf "$SANDBOX""#;
@@ -63,6 +65,11 @@ impl Release {
         Self { kubeconfig: cluster.kubeconfig_of(namespace, "repin"), arguments }
     }
 
+    /// No chart: the program as an administrator starts it by hand.
+    pub fn by_hand(cluster: &Cluster) -> Self {
+        Self { kubeconfig: cluster.kubeconfig(), arguments: vec!["controller".into()] }
+    }
+
     pub fn start(&self, flags: &str) -> Controller {
         self.start_in(Sandbox::new(), flags)
     }
@@ -80,6 +87,7 @@ impl Release {
         }
         let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
         shell.arg("--storage-path=data").env("PATH", path).env("KUBECONFIG", &self.kubeconfig);
+        shell.env("REPIN_WEBHOOK_SECRET", WEBHOOK_SECRET);
         shell.env("SANDBOX", sandbox.path("")).current_dir(sandbox.path(""));
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let controller =

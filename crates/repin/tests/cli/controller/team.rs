@@ -1,5 +1,6 @@
 //! A tenant: a namespace, a repository in Gitea and images in the registry.
 
+use std::ops::Deref;
 use std::sync::LazyLock;
 
 use repin_testkit::cluster::Cluster;
@@ -39,11 +40,37 @@ pub struct Team<'a> {
     pub shard: Option<&'a str>,
 }
 
+/// A team whose objects go with it, so that [`MAIN`] does not scan for it during later tests.
+pub struct Guest<'a>(Team<'a>);
+
+impl<'a> Deref for Guest<'a> {
+    type Target = Team<'a>;
+
+    fn deref(&self) -> &Team<'a> {
+        &self.0
+    }
+}
+
+impl Drop for Guest<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = MAIN.log();
+            log.lines()
+                .filter(|line| line.contains(self.name))
+                .for_each(|line| eprintln!("{line}"));
+            return;
+        }
+        [AUTOMATION, POLICY, REPOSITORY]
+            .iter()
+            .for_each(|all| self.cluster.delete(&self.path(all)));
+    }
+}
+
 impl<'a> Team<'a> {
     /// One that [`MAIN`] serves.
-    pub fn new(sandbox: &'a Sandbox, name: &'a str) -> Self {
+    pub fn join(sandbox: &'a Sandbox, name: &'a str) -> Guest<'a> {
         LazyLock::force(&MAIN);
-        Self::on(Cluster::shared(), Gitea::shared(), sandbox, name)
+        Guest(Self::on(Cluster::shared(), Gitea::shared(), sandbox, name))
     }
 
     /// One that is a shard of its own, with a release of the chart for it.
@@ -175,11 +202,12 @@ impl<'a> Team<'a> {
         self.fetched("log --author=bot --oneline origin/main").lines().count()
     }
 
+    fn path(&self, plural: &str) -> String {
+        format!("/apis/image.toolkit.fluxcd.io/v1/namespaces/{}/{plural}", self.name)
+    }
+
     pub fn get(&self, plural: &str, name: &str) -> Value {
-        self.cluster.get(&format!(
-            "/apis/image.toolkit.fluxcd.io/v1/namespaces/{}/{plural}/{name}",
-            self.name
-        ))
+        self.cluster.get(&format!("{}/{name}", self.path(plural)))
     }
 
     /// The Ready condition, as `STATUS REASON MESSAGE`.

@@ -11,7 +11,7 @@ use crate::support::{marker, workload};
 fn private_tags_reach_only_the_namespaces_that_are_admitted() {
     let (sandbox, registry) =
         (Sandbox::new(), Registry::start_with(Settings { tls: None, password: true }));
-    let (owner, other) = (Team::new(&sandbox, "owner"), Team::new(&sandbox, "other"));
+    let (owner, other) = (Team::join(&sandbox, "owner"), Team::join(&sandbox, "other"));
     registry.seed("app", ["1.0.0", "1.7.7"]);
     let (image, private) =
         (format!("{}/app", registry.host()), json!({"secretRef": {"name": "pull"}}));
@@ -62,7 +62,7 @@ fn private_tags_reach_only_the_namespaces_that_are_admitted() {
 #[test]
 fn naming_a_repository_gives_neither_its_clone_nor_a_say_in_it() {
     let sandbox = Sandbox::new();
-    let (team, intruder) = (Team::new(&sandbox, "resident"), Team::new(&sandbox, "visitor"));
+    let (team, intruder) = (Team::join(&sandbox, "resident"), Team::join(&sandbox, "visitor"));
     let image = team.image(&["1.0.0", "1.1.0"]);
     team.repo.write("own.yaml", workload("own", &format!("{image}:1.0.0 {}", marker(".:app"))));
     team.set_up(&image, json!({}));
