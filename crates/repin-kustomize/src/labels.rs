@@ -89,10 +89,10 @@ impl LabelSelector {
         })
     }
 
-    /// A label that all it matches must have.
-    pub(crate) fn required(&self) -> Option<(&str, &str)> {
-        self.0.iter().find_map(|(key, test)| match test {
-            Test::In(values) if values.len() == 1 => Some((key.as_str(), values.first()?.as_str())),
+    /// Each key that all it matches must have, with the values that will do.
+    pub(crate) fn required(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.0.iter().filter_map(|(key, test)| match test {
+            Test::In(values) => Some((key.as_str(), &values[..])),
             _ => None,
         })
     }

@@ -1,5 +1,6 @@
 //! The objects of a build so far, indexed by identity.
 
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, Hash};
 
 use rayon::prelude::*;
@@ -68,7 +69,9 @@ pub(crate) struct Objects {
     current: Option<Index>,
     /// By each name that an object has had, alone and with its namespace.
     names: Option<Index>,
-    /// By each label that an object has had.
+    /// Each name that an object has had, in order.
+    sorted_names: Option<BTreeSet<(String, usize)>>,
+    /// By each label and annotation that an object has had.
     labels: Option<Index>,
     may_clash: bool,
 }
@@ -113,6 +116,9 @@ impl Objects {
         let resource = &self.all[position];
         if let Some(names) = &mut self.names {
             add_names(names, resource, position);
+        }
+        if let Some(sorted) = &mut self.sorted_names {
+            sorted.extend(names_of((position, resource)));
         }
         let Some(current) = self.current.as_mut().filter(|_| !resource.is_gone()) else {
             return Ok(());
@@ -159,14 +165,30 @@ impl Objects {
         self.living(found)
     }
 
-    /// The objects that have this label, and maybe others.
-    pub(crate) fn labelled(&mut self, label: (&str, &str)) -> Vec<usize> {
+    /// The objects that have or had a name that starts so.
+    pub(crate) fn starting(&mut self, start: &str) -> Vec<usize> {
+        let all = || self.all.iter().enumerate().flat_map(names_of).collect();
+        let from = self.sorted_names.get_or_insert_with(all).range((start.to_owned(), 0)..);
+        let found = from.take_while(|(name, _)| name.starts_with(start));
+        let found = found.map(|(_, position)| *position).collect();
+        self.living(found)
+    }
+
+    /// The objects that have, as a label or an annotation, the rarest of these keys with one of its
+    /// values; and maybe others.
+    pub(crate) fn labelled(&mut self, required: &[(&str, &[String])]) -> Vec<usize> {
         if self.labels.is_none() {
             self.labels = Some(Index::default());
             (0..self.all.len()).for_each(|position| self.index_labels(position, &[]));
         }
-        let key = FxBuildHasher.hash_one(label);
-        self.living(self.labels.as_ref().map_or(&[][..], |labels| labels.get(key)).to_vec())
+        let having = |key: &str, value: &str| {
+            self.labels.as_ref().map_or(&[][..], |labels| labels.get(label_key(key, value)))
+        };
+        let lists = required
+            .iter()
+            .map(|(key, values)| Vec::from_iter(values.iter().map(|value| having(key, value))));
+        let rarest = lists.min_by_key(|lists| lists.iter().map(|list| list.len()).sum::<usize>());
+        self.living(rarest.unwrap_or_default().concat())
     }
 
     /// Enters an object under those of its labels that are not `known`.
@@ -243,14 +265,22 @@ impl Objects {
         &mut self,
         change: impl Fn(&mut Resource) -> Result<()> + Send + Sync,
     ) -> Result<()> {
-        (self.current, self.names, self.labels) = (None, None, None);
+        (self.current, self.names, self.sorted_names, self.labels) = (None, None, None, None);
         each(&mut self.all, |resource| if resource.is_gone() { Ok(()) } else { change(resource) })
     }
 }
 
 fn label_keys(resource: &Resource) -> impl Iterator<Item = u64> {
-    let labels = resource.metadata("labels").map_or(&[][..], Node::entries).iter();
-    labels.map(|(key, value)| FxBuildHasher.hash_one((key.as_str(), label_value(value))))
+    let maps = ["labels", "annotations"].into_iter().filter_map(|field| resource.metadata(field));
+    maps.flat_map(Node::entries).map(|(key, value)| label_key(key.as_str(), label_value(value)))
+}
+
+fn label_key(key: &str, value: &str) -> u64 {
+    FxBuildHasher.hash_one((key, value))
+}
+
+fn names_of((position, resource): (usize, &Resource)) -> impl Iterator<Item = (String, usize)> {
+    resource.ids().map(move |id| (id.name.to_owned(), position))
 }
 
 /// A selector may pair an object's first name with its current namespace, or the other way round.

@@ -22,9 +22,23 @@ pub(crate) struct Target {
     annotation_selector: Str,
 }
 
+/// What has a meaning in a pattern, besides the dot.
+const SPECIAL: [char; 13] = ['\\', '+', '*', '?', '(', ')', '|', '[', ']', '{', '}', '^', '$'];
+
 /// Whether the text, read as a pattern, has nothing special but dots. Compiling one costs more than most builds.
 pub(crate) fn is_plain(pattern: &str) -> bool {
-    !pattern.contains(['\\', '+', '*', '?', '(', ')', '|', '[', ']', '{', '}', '^', '$'])
+    !pattern.contains(SPECIAL)
+}
+
+/// What all that a pattern matches starts with.
+fn fixed_start(pattern: &str) -> String {
+    let end = pattern.find(|next| next == '.' || SPECIAL.contains(&next));
+    let (start, rest) = pattern.split_at(end.unwrap_or(pattern.len()));
+    let mut start = String::from(if rest.contains('|') { "" } else { start });
+    if rest.starts_with(['*', '?', '{']) {
+        start.pop();
+    }
+    start
 }
 
 /// Compiles `source`, which is made from the user's `text`.
@@ -80,6 +94,7 @@ impl Whole {
 pub(crate) struct Selector {
     of: [Whole; 3],
     name: Whole,
+    name_start: String,
     namespace: Whole,
     /// A wrong one is an error only when an object gets as far as being tested by it.
     labels: Result<[LabelSelector; 2]>,
@@ -94,6 +109,7 @@ impl Selector {
         Ok(Self {
             of: [Whole::new(group)?, Whole::new(version)?, Whole::new(kind)?],
             name: Whole::new(name)?,
+            name_start: fixed_start(name),
             namespace: Whole::new(namespace)?,
             labels: LabelSelector::parse(label_selector)
                 .and_then(|labels| Ok([labels, LabelSelector::parse(annotation_selector)?])),
@@ -106,7 +122,13 @@ impl Selector {
 
     /// The objects that are worth testing.
     pub(crate) fn near(&self, objects: &mut Objects) -> Vec<usize> {
-        objects.near(self.name.only(), self.namespace.only())
+        let selectors = self.labels.iter().flatten();
+        let required: Vec<_> = selectors.flat_map(LabelSelector::required).collect();
+        match self.name.only() {
+            None if !required.is_empty() => objects.labelled(&required),
+            None if !self.name_start.is_empty() => objects.starting(&self.name_start),
+            name => objects.near(name, self.namespace.only()),
+        }
     }
 
     fn matches_type(&self, Id { of, .. }: Id) -> bool {
@@ -138,12 +160,8 @@ impl Selector {
 
     /// A patch's test: name and namespace may each be the first or the current one.
     pub(crate) fn select(&self, objects: &mut Objects) -> Result<Vec<usize>> {
-        let near = match self.labels.as_ref().ok().and_then(|[labels, _]| labels.required()) {
-            Some(label) if self.name.only().is_none() => objects.labelled(label),
-            _ => self.near(objects),
-        };
         let mut selected = Vec::new();
-        for position in near {
+        for position in self.near(objects) {
             let resource = objects.get(position);
             let now = resource.id();
             let either = |pattern: &Whole, part: fn(Id) -> &str| {

@@ -246,3 +246,27 @@ fn a_patch_selects_by_the_labels_that_earlier_patches_left() {
     let printed = agreed(&format!("patches:\n{}", patches.concat())).unwrap();
     assert!(printed.contains("found: now") && !printed.contains("stale"));
 }
+
+#[test]
+fn the_indexes_miss_nothing_that_a_target_selects() {
+    let rename = patch("Bare", "- {op: replace, path: /metadata/name, value: website}");
+    let targets = [
+        "name: we.",
+        "name: 'webs?'",
+        "name: 'webx{0}'",
+        "name: 'x|web'",
+        "name: web.+",
+        "name: ba.e",
+        "annotationSelector: note=old",
+        "labelSelector: 'app in (x,web),version=1'",
+    ];
+    let marks = targets.iter().enumerate().map(|(index, target)| {
+        format!(
+            "- {{target: {{{target}}}, patch: '- {{op: add, path: /mark{index}, value: 1}}'}}\n"
+        )
+    });
+    let marks: Vec<_> = marks.collect();
+    let printed =
+        agreed(&format!("patches:\n{}{rename}{}", marks[0], marks[1..].concat())).unwrap();
+    assert!((0..targets.len()).all(|index| printed.contains(&format!("mark{index}"))));
+}
