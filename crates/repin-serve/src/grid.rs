@@ -1,7 +1,8 @@
 //! How the page lays out a repository's rows: a line for each image, a column for each cluster, and
-//! a tile for each value.
+//! a tile for each tag there.
 
 use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
 
 use repin_plan::{Overview, Row};
 
@@ -25,15 +26,17 @@ pub(crate) struct Grid<'a> {
 }
 
 pub(crate) struct Line<'a> {
-    /// The image's name up to its last slash, and the rest.
-    pub name: (&'a str, &'a str),
+    pub name: &'a str,
     pub cells: Vec<Vec<Tile<'a>>>,
 }
 
-/// The rows of one cell that have the same story and the same future.
+/// The rows of one cell that have the same tag and the same future.
 pub(crate) struct Tile<'a> {
     pub first: &'a Row,
-    pub rows: Vec<&'a Row>,
+    /// How many rows it has besides the first.
+    pub more: usize,
+    /// The rows, by how they came to have that tag.
+    pub stories: Vec<Vec<&'a Row>>,
     pub state: State,
 }
 
@@ -83,10 +86,9 @@ impl<'a> Grid<'a> {
 
         let line = |rows: &'a [Row]| {
             let cell = |column| tiles(rows.iter().filter(|row| label(row) == column), overview);
-            let name = &rows.first()?.name;
             let only = columns.is_empty().then_some("");
             Some(Line {
-                name: name.split_at(name.rfind('/').map_or(0, |slash| slash + 1)),
+                name: &rows.first()?.name,
                 cells: columns.iter().copied().chain(only).map(cell).collect(),
             })
         };
@@ -101,16 +103,29 @@ impl<'a> Grid<'a> {
 }
 
 fn tiles<'a>(rows: impl Iterator<Item = &'a Row>, overview: &Overview) -> Vec<Tile<'a>> {
-    let (mut tiles, mut known) = (Vec::new(), HashMap::new());
+    let tile = |rows: Vec<&'a Row>| {
+        let (first, more) = (*rows.first()?, rows.len() - 1);
+        let stories = grouped(rows, |row| &row.story);
+        Some(Tile { first, more, stories, state: State::of(first, overview) })
+    };
+    let groups = grouped(rows, |row| (&row.version, &row.pending, &row.held, row.policy));
+    groups.into_iter().filter_map(tile).collect()
+}
+
+/// In the order in which the keys first appear.
+fn grouped<'a, K: Hash + Eq>(
+    rows: impl IntoIterator<Item = &'a Row>,
+    key: impl Fn(&'a Row) -> K,
+) -> Vec<Vec<&'a Row>> {
+    let (mut groups, mut known) = (Vec::new(), HashMap::new());
     for row in rows {
-        let key = (&row.version, &row.story, &row.pending, &row.held, row.policy);
-        let index = *known.entry(key).or_insert_with(|| {
-            tiles.push(Tile { first: row, rows: Vec::new(), state: State::of(row, overview) });
-            tiles.len() - 1
+        let index = *known.entry(key(row)).or_insert_with(|| {
+            groups.push(Vec::new());
+            groups.len() - 1
         });
-        tiles[index].rows.push(row);
+        groups[index].push(row);
     }
-    tiles
+    groups
 }
 
 impl Tile<'_> {
@@ -170,7 +185,7 @@ mod tests {
             let grid = Grid::of(&overview);
             let cells = grid.lines[0].cells.iter().enumerate().map(|(at, cell)| {
                 let column = grid.columns.get(at);
-                let show = |tile: &Tile| format!("{}*{}", tile.caption(column), tile.rows.len());
+                let show = |tile: &Tile| format!("{}*{}", tile.caption(column), tile.more + 1);
                 cell.iter().map(show).collect::<Vec<_>>().join(" ")
             });
             assert_eq!(grid.columns.join(" "), columns);

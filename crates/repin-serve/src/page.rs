@@ -47,6 +47,10 @@ impl Page<'_> {
         counts.into_iter().filter(|&(_, count)| count > 0).collect()
     }
 
+    fn split<'a>(&self, path: &'a str) -> (&'a str, &'a str) {
+        path.split_at(path.rfind('/').map_or(0, |slash| slash + 1))
+    }
+
     /// The script rewrites it as the time since.
     fn time(&self, at: &Timestamp) -> Safe<String> {
         Safe(format!(r#"<time datetime="{at:.0}">{}</time>"#, at.strftime("%Y-%m-%d %H:%M UTC")))

@@ -4,13 +4,13 @@ const [filter, story, dialog] = ["#filter", "#story", "dialog"].map((name) => al
 const toggles = all("nav button");
 const isOn = (toggle) => toggle.ariaPressed === "true";
 const storyOf = (tile) => tile.nextElementSibling.content;
-const searched = (...nodes) => nodes.map((node) => node.textContent).join(" ").toLowerCase();
+const searched = (nodes) => nodes.map((node) => node.textContent).join(" ").toLowerCase();
 
 // What the filter searches. It is read from the page when first needed.
 let index;
 function read(image) {
-  const reach = (tile) => storyOf(tile).lastElementChild;
-  const entry = (tile) => [tile, tile.dataset.state, searched(image.firstChild, tile, reach(tile))];
+  const text = (tile) => searched([image.firstChild, tile, ...all("ul > li", storyOf(tile))]);
+  const entry = (tile) => [tile, tile.dataset.state, text(tile)];
   return [image, all(".tile", image).map(entry)];
 }
 
@@ -26,7 +26,7 @@ function narrow() {
   for (const images of all(".images:has(> .image)")) {
     show(images.querySelector(".none"), !images.querySelector(".image:not([hidden])"));
   }
-  for (const item of all(".item")) show(item, fits(searched(item)));
+  for (const item of all(".item")) show(item, fits(searched([item])));
 }
 
 function tell(tile) {
@@ -35,7 +35,7 @@ function tell(tile) {
   title.append(...name.childNodes, " ", tile.firstChild.cloneNode(true));
   story.replaceChildren(title, storyOf(tile).cloneNode(true));
   const policy = all(".policy", tile.closest(".images"))[tile.dataset.policy];
-  if (policy) story.querySelector(".reach").before(policy.content.cloneNode(true));
+  if (policy) story.querySelector("h3").before(policy.content.cloneNode(true));
   dialog.showModal();
   dialog.scrollTop = 0;
 }
