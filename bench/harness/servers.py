@@ -66,6 +66,7 @@ def serving(bench: Bench, command: Sequence[str | Path], ready_url: str) -> Iter
 class Registry:
     host: str
     log: Path
+    storage: Path
 
     def requests(self) -> int:
         """How many it has answered so far."""
@@ -86,7 +87,7 @@ def registry(bench: Bench, count: int) -> Iterator[Registry]:
     (folder / "config.yml").write_text(json.dumps(config))
     command = ["docker-registry", "serve", str(folder / "config.yml")]
     with serving(bench, command, f"http://{host}/v2/") as log:
-        yield Registry(host, log)
+        yield Registry(host, log, folder)
 
 
 @contextmanager
@@ -145,8 +146,10 @@ def gitea(bench: Bench) -> Iterator[Gitea]:
             f"HOME={home}",
             f"GITEA_WORK_DIR={home}",
             "USER=bench",
-            "gitea",
+            "./gitea",
         ]
+        # Its user may not be able to reach the installed program, as in root's home.
+        bench.call("sh", "-c", 'cp "$(command -v gitea)" "$0"', home)
         if os.geteuid() == 0:  # Gitea refuses to run as root.
             bench.call("chown", "-R", "nobody", home)
             program = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", *program]

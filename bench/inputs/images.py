@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -55,3 +56,10 @@ def seed(storage: Path, count: int) -> None:
         write(first / f"_manifests/tags/{tag}/current/link", str(manifest["digest"]))
     for index in range(1, count):
         first.with_name(f"app{index}").symlink_to(first.name)
+
+
+def replace_newest(storage: Path, tag: str) -> None:
+    """Renames the highest tag of every image that `seed` wrote, so the lists keep their length."""
+    folder = storage / "docker/registry/v2/repositories/bench/app0/_manifests/tags"
+    newest = max(os.listdir(folder), key=lambda name: tuple(map(int, name.split("."))))
+    (folder / newest).rename(folder / tag)

@@ -72,3 +72,20 @@ def environments(count: int) -> Files:
         "production/kustomization.yaml": kustomization(["../base"], "namespace: production\n"),
         "tags.json": images.snapshot(names),
     }
+
+
+def overlays(count: int, apps: int) -> Files:
+    """Overlays of one base whose apps have two images. Each overlay sets the first one's tag."""
+    names = [images.name(index) for index in range(2 * apps)]
+    base = {
+        f"app{i}.yaml": deployment(f"app{i}", *(f"{name}:{OLD}" for name in names[2 * i :][:2]))
+        for i in range(apps)
+    }
+    files = {f"base/{file}": text for file, text in base.items()}
+    for index in range(count):
+        own = image_entries(dict.fromkeys(names[::2], f"1.{index}.1"))
+        files[f"overlay{index}/kustomization.yaml"] = kustomization(["../base"], own)
+    return files | {
+        "base/kustomization.yaml": kustomization(base),
+        "tags.json": images.snapshot(names),
+    }
