@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use repin_kustomize::{Build, ObjectId, Offer};
+use repin_kustomize::{Build, GapKind, ObjectId, Offer};
 use repin_source::{Diagnostic, Reads, RemoteUrl, Splice, Text, Tree, TreeName, TreePath};
 use repin_yaml::Node;
 
@@ -83,6 +83,8 @@ pub struct Render {
     pub inputs: Vec<Node>,
     /// Parts that cannot be had here. What depends on them is unknown.
     pub gaps: Vec<Diagnostic>,
+    /// Whether one of those is a plugin that may change any of the objects.
+    pub is_unfinished: bool,
     /// Why it fails here and would fail in the cluster. What could still be made of it is kept.
     pub failure: Option<Diagnostic>,
     /// Each image override and targeted patch that ran.
@@ -155,6 +157,7 @@ impl Render {
             manifests.unwrap_or(&mut self.objects).push(Object::new(object.id, object.node));
         }
         self.reads.extend(&build.reads);
+        self.is_unfinished |= build.gaps.iter().any(|gap| gap.kind == GapKind::Transformer);
         self.gaps.extend(build.gaps.into_iter().map(|gap| gap.diagnostic));
         self.offers.extend(build.offers);
         self.failure = self.failure.take().or(build.error);

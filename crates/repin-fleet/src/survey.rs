@@ -142,7 +142,10 @@ fn broken(file: &Arc<File>, parsed: &ParseCache) -> Option<Diagnostic> {
     let declares = |line: &str| {
         line.starts_with("apiVersion:") && GROUPS.iter().any(|group| line.contains(group))
     };
-    let is_template = ["{{", "{%", "%{", "<%"].iter().any(|sign| file.text().contains(sign));
+    // An automation's commit message has such signs too.
+    let is_template = ["{{", "{%", "%{", "<%"].iter().any(|sign| file.text().contains(sign))
+        && (!file.text().contains("messageTemplate:")
+            || file.path().as_str().contains("templates/"));
     (!is_template && file.text().lines().any(declares)).then_some(error)
 }
 

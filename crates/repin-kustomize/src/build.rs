@@ -87,6 +87,8 @@ pub enum GapKind {
     RemoteFile,
     Chart,
     Plugin,
+    /// A plugin that may change any object.
+    Transformer,
 }
 
 /// An `images` entry or a patch with a `target` that ran. Both are silent when they match nothing.

@@ -71,7 +71,7 @@ pub(crate) fn inline(entry: &Text) -> Result<Option<Vec<Node>>> {
 impl Run<'_> {
     /// The configurations of built-in plugins, inline ones first, each with its description for
     /// `buildMetadata`. Any other plugin is a gap.
-    fn configs(&mut self, entries: &[Str]) -> Result<Vec<(Node, Option<Node>)>> {
+    fn configs(&mut self, entries: &[Str], gap: GapKind) -> Result<Vec<(Node, Option<Node>)>> {
         let (mut layer, mut paths) = (Layer::default(), Vec::new());
         for entry in entries {
             match inline(entry)? {
@@ -90,14 +90,14 @@ impl Run<'_> {
                 let refusal = OutsideError::Unavailable(
                     "repin runs no plugin but those that Kustomize has built in".into(),
                 );
-                self.or_gap::<()>(Err(refusal), GapKind::Plugin, kind)?;
+                self.or_gap::<()>(Err(refusal), gap, kind)?;
             }
         }
         Ok(configs)
     }
 
     pub(crate) fn run_generators(&mut self, entries: &[Str], objects: &mut Objects) -> Result<()> {
-        for (config, by) in self.configs(entries)? {
+        for (config, by) in self.configs(entries, GapKind::Plugin)? {
             self.run_generator(&config, by.as_ref(), objects)
                 .map_err(|error| error.at(config.span()))?;
         }
@@ -155,7 +155,7 @@ impl Run<'_> {
         entries: &[Str],
         objects: &mut Objects,
     ) -> Result<()> {
-        for (config, by) in self.configs(entries)? {
+        for (config, by) in self.configs(entries, GapKind::Transformer)? {
             self.run_transformer(&config, objects).map_err(|error| error.at(config.span()))?;
             self.transformed(objects, by, 1)?;
         }
@@ -163,7 +163,7 @@ impl Run<'_> {
     }
 
     pub(crate) fn run_validators(&mut self, entries: &[Str], objects: &mut Objects) -> Result<()> {
-        for (config, _) in self.configs(entries)? {
+        for (config, _) in self.configs(entries, GapKind::Plugin)? {
             let before: Vec<_> = objects.iter().cloned().collect();
             self.run_transformer(&config, objects).map_err(|error| error.at(config.span()))?;
             let only_labels = matches!(

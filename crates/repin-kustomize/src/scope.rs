@@ -115,7 +115,7 @@ impl Run<'_> {
             GapKind::RemoteBase => "the remote base",
             GapKind::RemoteFile => "the remote file",
             GapKind::Chart => "the chart",
-            GapKind::Plugin => "the plugin",
+            GapKind::Plugin | GapKind::Transformer => "the plugin",
         };
         match answer {
             Ok(value) => Ok(Some(value)),

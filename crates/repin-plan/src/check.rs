@@ -3,12 +3,13 @@
 use rayon::prelude::*;
 use repin_fleet::{Release, each_scalar};
 use repin_policy::Reference;
-use repin_source::{Edit, Splice};
+use repin_source::{Edit, Span, Splice, Text};
 use repin_yaml::Node;
+use rustc_hash::FxHashSet;
 use serde::Serialize;
 
-use crate::markers::Part;
-use crate::prove::{probe, shadow};
+use crate::markers::{Part, has_marker};
+use crate::prove::{idle_override, probe, shadow};
 use crate::trace::Stage;
 use crate::{Code, Finding, Pin, Place, Severity, Survey};
 
@@ -44,9 +45,9 @@ impl Survey {
         findings.extend(
             self.idle_faults.iter().filter(|finding| self.is_in_paths(finding.span())).cloned(),
         );
-        findings.extend(self.shadowed_pins());
+        findings.extend(self.shadowed_pins(&findings));
         findings.extend(self.stale_digests());
-        let (ruled, of_rules) = self.rules.bind(self);
+        let crate::rules::Bound { units: ruled, findings: of_rules, .. } = self.rules.bind(self);
         findings.extend(of_rules);
 
         let mut sifted = self.silence.sift(findings);
@@ -92,7 +93,10 @@ impl Survey {
     }
 
     /// Origins clear most pins. The rest are probed, so that none is called dead on a guess.
-    fn shadowed_pins(&self) -> Vec<Finding> {
+    /// A pin in an override that is `known` to be dead needs no finding of its own.
+    fn shadowed_pins(&self, known: &[Finding]) -> Vec<Finding> {
+        let dead = known.iter().filter(|finding| finding.code == Code::DeadOverride);
+        let dead: FxHashSet<&Span> = dead.filter_map(Finding::span).collect();
         let render = |deployment: usize| &self.fleet.deployments[deployment].render;
         let is_whole = |&deployment: &usize| {
             let render = render(deployment);
@@ -121,6 +125,7 @@ impl Survey {
                     && !pin.trace.readers.is_empty()
                     && pin.trace.readers.iter().all(is_whole)
                     && !arrives(pin)
+                    && idle_override(self, pin).is_none_or(|name| !dead.contains(&name))
             })
             .collect();
         if doubtful.is_empty() {
@@ -163,16 +168,29 @@ impl Survey {
         let images = deployments
             .par_iter()
             .flat_map_iter(|&index| self.fleet.deployments[index].render.images());
-        let stale = images.filter_map(|image| {
+        let tagged = images.filter_map(|image| {
             let reference = Reference::split(&image.reference);
-            let digest = image.reference.sub(reference.digest?);
-            let pin = self
-                .pin_of(&image.reference.sub(reference.tag?))
-                .filter(|pin| pin.is_selected && self.pin_of(&digest).is_none())?;
-            let message = format!(
-                "nothing updates the digest beside this tag, so {} keeps running the old image",
-                reference.name
-            );
+            let pin = self.pin_of(&image.reference.sub(reference.tag?))?;
+            Some((pin, reference.digest.map(|digest| image.reference.sub(digest))))
+        });
+        let mut tagged: Vec<(&Pin, Option<Text>)> = tagged.collect();
+        // Where no render shows the pin's image, its file still tells.
+        let shown: FxHashSet<&Span> = tagged.iter().map(|(pin, _)| &pin.marked.value).collect();
+        let unshown = self.selected_pins().filter(|pin| {
+            pin.marked.marker.part == Part::Tag
+                && pin.trace.overwritten.is_empty()
+                && !shown.contains(&pin.marked.value)
+        });
+        let beside = |pin: &Pin| pin.marked.digest.clone().map(Text::from);
+        tagged.extend(unshown.map(|pin| (pin, beside(pin))).collect::<Vec<_>>());
+
+        let stale = tagged.into_iter().filter_map(|(pin, digest)| {
+            let digest = digest.filter(|digest| {
+                let is_marked = digest.span().is_some_and(|span| has_marker(&span));
+                pin.is_selected && !is_marked && self.pin_of(digest).is_none()
+            })?;
+            let message =
+                "nothing updates the digest beside this tag, so the old image keeps running";
             let help = format!(
                 "mark the digest with # {}, or remove it",
                 pin.marked.marker.comment(Part::Digest)

@@ -12,6 +12,8 @@ use serde::Serialize;
 
 use crate::draft::lacking;
 use crate::finding::tidy;
+use crate::markers::Part;
+use crate::trace::Stage;
 use crate::{Code, Finding, Place, Survey};
 
 #[derive(Default, Serialize)]
@@ -66,10 +68,23 @@ pub(crate) fn place<S: serde::Serializer>(
 
 impl Survey {
     pub fn inventory(&self) -> Inventory {
+        let pinned = self.pinned_images();
         let deployments = self.fleet.deployments.par_iter().enumerate();
         let each =
-            deployments.filter(|(index, _)| self.is_selected(*index)).map(|(_, deployment)| {
-                let images = deployment.render.images();
+            deployments.filter(|(index, _)| self.is_selected(*index)).map(|(index, deployment)| {
+                let mut images = deployment.render.images();
+                let others: Vec<Image> = pinned
+                    .get(&index)
+                    .into_iter()
+                    .flatten()
+                    .filter(|one| {
+                        images
+                            .iter()
+                            .all(|image| image.object != one.object || image.field != one.field)
+                    })
+                    .cloned()
+                    .collect();
+                images.extend(others);
                 let gaps = gaps(deployment, &images);
                 let running = images.into_iter().map(|image| Running {
                     deployment: deployment.id.clone(),
@@ -88,6 +103,30 @@ impl Survey {
             inventory.gaps.extend(gaps);
         }
         inventory
+    }
+
+    /// By deployment, the whole images that markers put into any field, such as an argument.
+    fn pinned_images(&self) -> FxHashMap<usize, Vec<Image>> {
+        let mut pinned = FxHashMap::<usize, Vec<Image>>::default();
+        let whole = self.pins.iter().filter(|pin| pin.marked.marker.part == Part::Image);
+        for pin in whole.filter(|pin| pin.marked.misfit.is_none()) {
+            let written = pin.marked.value.as_str();
+            for arrival in pin
+                .trace
+                .landings()
+                .filter(|one| one.stage == Stage::Applied && !one.carries_values())
+            {
+                let Some(at) = arrival.value.find(written) else { continue };
+                pinned.entry(arrival.deployment).or_default().push(Image {
+                    object: arrival.object.clone(),
+                    field: arrival.field.clone(),
+                    reference: arrival.value.slice(at..at + written.len()),
+                    values: vec![arrival.value.clone()],
+                    release: None,
+                });
+            }
+        }
+        pinned
     }
 }
 

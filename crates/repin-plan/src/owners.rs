@@ -6,7 +6,9 @@ use repin_fleet::Fleet;
 
 use crate::finding::listed;
 use crate::markers::Marked;
-use crate::objects::{Automation, Catalog, Entry, Named, POLICY, Scope, admits, denied};
+use crate::objects::{
+    Automation, Catalog, Entry, Named, POLICY, Scope, admits, denied, keep_nearest,
+};
 use crate::trace::Trace;
 use crate::{Code, Finding, Options};
 
@@ -74,8 +76,7 @@ impl Owners<'_> {
                 Some(automation) if pin.marker.namespace == "." => &automation.namespace,
                 _ => &pin.marker.namespace,
             };
-            let entries =
-                self.named(pin, trace, automation.map(|automation| automation.scope), namespace);
+            let entries = self.named(pin, trace, automation.map(AsRef::as_ref), namespace);
             refusals.extend(entries.is_empty().then(|| self.unknown(pin, namespace)));
             for entry in entries {
                 match self.catalog.policy(entry) {
@@ -90,6 +91,12 @@ impl Owners<'_> {
                     Err(broken) => ownership.findings.push(broken),
                 }
             }
+        }
+        // A suspended automation changes nothing, and keeps no other from its work.
+        let is_active =
+            |owner: &Owner| owner.automation.as_ref().is_none_or(|one| !one.is_suspended);
+        if ownership.owners.iter().any(is_active) {
+            ownership.owners.retain(is_active);
         }
         if !ownership.findings.is_empty() {
             // An owner that cannot choose might want another value than the others.
@@ -109,10 +116,11 @@ impl Owners<'_> {
         &self,
         pin: &Marked,
         trace: &Trace,
-        scope: Option<Scope>,
+        automation: Option<&Automation>,
         namespace: &str,
     ) -> Vec<&Entry> {
         let namespace = Some(namespace).filter(|namespace| !["", "."].contains(namespace));
+        let scope = automation.map(|automation| automation.scope);
         let mut entries = self.catalog.find(POLICY, scope, namespace, &pin.marker.name);
         let reads = |entry: &&Entry| {
             trace.readers.iter().any(|&reader| Scope::of(self.fleet, reader) == entry.scope)
@@ -122,6 +130,10 @@ impl Owners<'_> {
             if entries.len() > 1 && entries.iter().any(preferred) {
                 entries.retain(preferred);
             }
+        }
+        if !entries.iter().any(|entry| reads(entry) || is_clustered(entry)) {
+            let own = automation.and_then(|automation| automation.span.as_ref());
+            keep_nearest(&mut entries, own.or(Some(&pin.value)));
         }
         entries
     }
@@ -208,7 +220,7 @@ impl Owners<'_> {
         if self
             .automations
             .iter()
-            .any(|rival| rival.namespace == other && rival.scope == automation.scope)
+            .any(|rival| rival.namespace == other && rival.scope.meets(automation.scope))
         {
             let help = format!(
                 "`{other}` has an automation of its own for this repository; make that one cover this file"
@@ -235,6 +247,9 @@ impl Owners<'_> {
 
     fn unknown(&self, pin: &Marked, namespace: &str) -> Finding {
         let name = &pin.marker.name;
+        if let Some(finding) = self.catalog.unnamed(namespace, name) {
+            return finding;
+        }
         let help = match self.catalog.suggest(POLICY, namespace, name) {
             _ if pin.marker.policy().contains("${") => {
                 "variables are not substituted in comments; write the policy's real name".into()

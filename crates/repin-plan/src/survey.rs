@@ -233,10 +233,13 @@ impl Survey {
     /// The findings of the survey and of the render.
     pub(crate) fn standing_findings(&self) -> Vec<Finding> {
         let mut problems = self.fleet.problems();
+        let unreadable = self.findings.iter().filter(|one| one.code == Code::UnreadableFile);
+        let unreadable: FxHashSet<&Span> = unreadable.filter_map(Finding::span).collect();
         problems.retain(|problem| {
+            let at = problem.diagnostic.span.as_ref();
             let is_selected = problem.deployments.is_empty()
                 || problem.deployments.iter().any(|&index| self.selected[index]);
-            is_selected && self.is_in_paths(problem.diagnostic.span.as_ref())
+            is_selected && self.is_in_paths(at) && at.is_none_or(|at| !unreadable.contains(at))
         });
         problems.into_iter().map(Finding::from).chain(self.findings.iter().cloned()).collect()
     }

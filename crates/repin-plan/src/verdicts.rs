@@ -7,6 +7,9 @@ use repin_policy::{Outcome, Verdict};
 
 pub(crate) fn report(named: &Named, reading: &Reading, outcome: &Outcome) -> Vec<Finding> {
     let (image, tag) = (&named.policy.name, reading.tag.as_deref().unwrap_or_default());
+    // A variable may have made the filter another than the one that is written.
+    let filter = named.policy.filter.as_ref().map(|filter| filter.pattern().as_str());
+    let filter = filter.map(|pattern| format!(" (its filter is `{pattern}`)")).unwrap_or_default();
     let verdict = match &outcome.verdict {
         Verdict::Chosen(_) | Verdict::KeptBack => None,
         Verdict::ScanFailed(error) => Some(Code::ScanFailed.at(
@@ -17,7 +20,7 @@ pub(crate) fn report(named: &Named, reading: &Reading, outcome: &Outcome) -> Vec
         Verdict::NoMatchingTag => Some(Code::NoMatchingTag.at(
             named.span.clone(),
             format!("no tag of {image} fits {}; it has {}", named.policy.order, outcome.story),
-            format!("widen the policy, or push a tag that fits; `repin scan` lists the tags of {image}"),
+            format!("widen the policy{filter}, or push a tag that fits; `repin scan` lists the tags of {image}"),
         )),
         Verdict::WouldDowngrade { best } => Some(Code::WouldDowngrade.at(
             reading.at.clone(),

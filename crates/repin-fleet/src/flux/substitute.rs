@@ -75,7 +75,7 @@ pub(super) fn post_build(scope: &Scope<'_>, declaration: &Object, render: &mut R
 
 fn not_set(name: &str, reference: &Text, owner: &ObjectId) -> Diagnostic {
     let owner = crate::fleet::full_name(&owner.namespace, &owner.name);
-    Diagnostic::new(format!("`{name}` is not set in {owner}, and this version of Flux fails on that"))
+    Diagnostic::new(format!("`{name}` is not set in {owner}, and Flux fails on that in strict mode, its default since 2.9"))
         .at(reference.span())
         .with_help(format!("define it in `postBuild`, give it a default with `${{{name}:=…}}`, or write `$${{{name}}}` if it is not for Flux"))
 }

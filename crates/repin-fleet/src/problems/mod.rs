@@ -11,6 +11,11 @@ pub(crate) use self::dead_override::is_same_image;
 use crate::{Fleet, Problem, ProblemKind};
 
 impl Fleet {
+    /// Why files of this repository that would declare deployments or policies cannot be parsed.
+    pub fn broken(&self) -> &[Diagnostic] {
+        &self.world.surveys[0].broken
+    }
+
     /// In order of place. What only concerns other checkouts is left out.
     pub fn problems(&self) -> Vec<Problem> {
         let blanked = empty_substitution::find(self);

@@ -39,7 +39,7 @@ pub(super) fn find(fleet: &Fleet, blanked: &[Problem]) -> Vec<Problem> {
 /// Broken files that no known deployment fails on, since they are what would declare one.
 fn unreached(fleet: &Fleet, known: &[Problem]) -> Vec<Problem> {
     let places: FxHashSet<_> = known.iter().map(|problem| &problem.diagnostic.span).collect();
-    let broken = fleet.world.surveys.iter().take(1).flat_map(|survey| &survey.broken);
+    let broken = fleet.broken().iter();
     let problems = broken.filter(|error| !places.contains(&error.span)).map(|error| {
         let mut error = error.clone();
         error.message = format!("what this file declares is left out: {}", error.message);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use repin_source::{Diagnostic, Text};
 
 use super::grammar::{may_hold_marker, meant_as_marker};
-use super::{Found, Marker, Written, value_of};
+use super::{Found, Marker, Subject, Written, value_of};
 
 const COMMENT_SIGNS: [&str; 3] = ["#", "//", ";"];
 
@@ -16,6 +16,7 @@ pub(super) enum Within {
 }
 
 pub(super) fn search(text: &Text, within: Within, object: &Arc<Written>, found: &mut Found) {
+    let is_properties = text.span().is_some_and(|span| span.path().name().ends_with(".properties"));
     let mut lines = text.lines().peekable();
     while let Some(line) = lines.next() {
         let Some((code, comment)) = split(line) else { continue };
@@ -33,7 +34,14 @@ pub(super) fn search(text: &Text, within: Within, object: &Arc<Written>, found: 
                 _ => {}
             }
         }
-        let value = assignment(code).map(|(key, value)| (text.sub(value), key)).ok_or_else(|| {
+        let subject = assignment(code).or_else(|| property(code).filter(|_| is_properties));
+        let subject = subject.map(|(key, value)| Subject {
+            whole: code,
+            value: text.sub(value),
+            key,
+            digest: None,
+        });
+        let subject = subject.ok_or_else(|| {
             let help = match within {
                 Within::File => "put it after a line such as KEY=VALUE, or alone on the line above",
                 Within::Scalar(_) => {
@@ -42,7 +50,7 @@ pub(super) fn search(text: &Text, within: Within, object: &Arc<Written>, found: 
             };
             Diagnostic::new("this marker has no value to stand for").with_help(help)
         });
-        found.bind(&text.sub(comment), value, object);
+        found.bind(&text.sub(comment), subject, object);
     }
 }
 
@@ -72,4 +80,10 @@ fn assignment(code: &str) -> Option<(&str, &str)> {
         Some((key, _)) => Some((key.trim(), value_of(code))),
         None => code.split_once(": ").map(|(key, value)| (key.trim(), value_of(value))),
     }
+}
+
+/// Java also reads `KEY:VALUE` and `KEY VALUE`.
+fn property(code: &str) -> Option<(&str, &str)> {
+    let (key, value) = code.split_once([':', ' ', '\t'])?;
+    (!key.starts_with(['#', '!'])).then(|| (key, value.trim_start_matches([':', ' ', '\t'])))
 }

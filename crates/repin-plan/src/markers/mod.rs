@@ -28,6 +28,8 @@ pub struct Marked {
     pub object: Arc<Written>,
     /// Why writing the marker's part here would destroy the value.
     pub(crate) misfit: Option<Diagnostic>,
+    /// The digest that stands in one map with a tag.
+    pub(crate) digest: Option<Span>,
 }
 
 /// The identity of a document as its file gives it. Any part may be empty.
@@ -37,6 +39,15 @@ pub struct Written {
     pub kind: String,
     pub name: String,
     pub namespace: String,
+}
+
+/// What a marker stands for.
+struct Subject<'a> {
+    /// All of the scalar or assignment, and the part of it that is the value.
+    whole: &'a str,
+    value: Text,
+    key: &'a str,
+    digest: Option<Span>,
 }
 
 #[derive(Default)]
@@ -73,19 +84,19 @@ impl Found {
         found
     }
 
-    /// Reads the marker in `comment` and binds it to `value`, or says why it cannot be.
+    /// Reads the marker in `comment` and binds it to `subject`, or says why it cannot be.
     fn bind(
         &mut self,
         comment: &Text,
-        value: Result<(Text, &str), Diagnostic>,
+        subject: Result<Subject<'_>, Diagnostic>,
         object: &Arc<Written>,
     ) {
         let bound = Marker::parse(comment).and_then(|marker| {
-            let (value, key) = value?;
+            let Subject { whole, value, key, digest } = subject?;
             let misfit =
                 marker.check_value(&value, key).err().map(|error| error.at(comment.span()));
-            let exact =
-                value.exact_span().filter(|span| !span.as_str().contains(char::is_whitespace));
+            let is_alone = !value.contains(char::is_whitespace) && !has_several_values(whole);
+            let exact = value.exact_span().filter(|_| is_alone);
             let value = exact.ok_or_else(|| {
                 Diagnostic::new("the marked value holds more than an image, or holds escapes")
                     .with_help("give the image a value of its own, or write it as KEY=IMAGE")
@@ -100,11 +111,21 @@ impl Found {
                 value,
                 object: Arc::clone(object),
                 misfit,
+                digest,
             })
         });
         match bound {
             Ok(marked) => self.marked.push(marked),
             Err(error) => self.findings.push(Code::BadMarker.of(error.at(comment.span()))),
+        }
+    }
+
+    /// Kustomize takes all that follows the `=` of an env file's line as the value.
+    fn refuse_markers_in_values(&mut self) {
+        for marked in self.marked.iter_mut().filter(|one| one.at.line() == one.value.line()) {
+            let error = Diagnostic::new("Kustomize deploys this marker as a part of the value");
+            let error = error.with_help("move it to a line of its own, right above");
+            marked.misfit = Some(error.at(marked.at.clone()));
         }
     }
 
@@ -141,12 +162,21 @@ pub(crate) fn search(fleet: &Fleet, parsed: &ParseCache, more: &GlobSet) -> Foun
     let listed = || fleet.files().iter().filter_map(|file| file.as_ref().ok());
     let mut paths: BTreeSet<TreePath> =
         listed().filter(|path| is_yaml(path) || more.is_match(path.as_str())).cloned().collect();
-    for path in listed().filter(|path| FILE_NAMES.contains(&path.name())) {
-        paths.extend(generator_sources(fleet, parsed, path));
+    let mut env_files = BTreeSet::new();
+    for kustomization in listed().filter(|path| FILE_NAMES.contains(&path.name())) {
+        for (path, role) in generator_sources(fleet, parsed, kustomization) {
+            env_files.extend(matches!(role, Role::EnvFile).then(|| path.clone()));
+            paths.insert(path);
+        }
     }
 
-    let each =
-        paths.par_iter().map(|path| fleet.tree().read(path).map(|file| Found::in_file(&file)));
+    let each = paths.par_iter().map(|path| {
+        let mut found = Found::in_file(&fleet.tree().read(path)?);
+        if env_files.contains(path) {
+            found.refuse_markers_in_values();
+        }
+        Ok(found)
+    });
     let unlisted = fleet.files().iter().filter_map(|file| file.clone().err()).map(Err);
     let mut all = Found::default();
     for found in each.collect::<Vec<_>>().into_iter().chain(unlisted) {
@@ -165,7 +195,7 @@ fn generator_sources(
     fleet: &Fleet,
     parsed: &ParseCache,
     kustomization: &TreePath,
-) -> Vec<TreePath> {
+) -> Vec<(TreePath, Role)> {
     let file = fleet.tree().read(kustomization).ok();
     let node = file.and_then(|file| parsed.parse(&file).first().ok());
     let named = node
@@ -173,7 +203,9 @@ fn generator_sources(
         .unwrap_or_default();
     let sources =
         named.into_iter().filter(|named| matches!(named.role, Role::EnvFile | Role::GeneratorFile));
-    sources.filter_map(|named| Some(fleet.tree().read(&named.path).ok()?.path().clone())).collect()
+    sources
+        .filter_map(|named| Some((fleet.tree().read(&named.path).ok()?.path().clone(), named.role)))
+        .collect()
 }
 
 fn unread(error: &ReadError) -> Finding {
@@ -192,4 +224,10 @@ pub(crate) fn value_of(text: &str) -> &str {
         .iter()
         .find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote))
         .unwrap_or(value)
+}
+
+/// In `a=1 b=2` and `a=1,b=2` nothing tells which value is meant. `--set=a=1` has one.
+fn has_several_values(text: &str) -> bool {
+    let after_key = text.split_once('=').map_or("", |(_, rest)| rest.trim_start());
+    after_key.rsplit_once('=').is_some_and(|(between, _)| between.contains([' ', '\t', ',']))
 }

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use repin_source::{Diagnostic, Text};
+use repin_source::{Diagnostic, Span, Text};
 use repin_yaml::{Outline, Role, Site, Style};
+use rustc_hash::FxHashMap;
 
 use super::grammar::{may_hold_marker, meant_as_marker};
-use super::{Found, Written, lines, value_of};
+use super::{Found, Subject, Written, lines, value_of};
 
 /// Strings within strings are searched this deep.
 const MAX_NESTING: usize = 4;
@@ -33,6 +34,8 @@ fn search_outline(
             .cloned()
             .unwrap_or_default()
     };
+    let digests = outline.sites.iter().filter(|site| site.text.starts_with("sha256:"));
+    let digests = digests.map(|site| ((site.document, site.field.as_str()), &site.text)).collect();
     for range in &outline.comments {
         let is_alone =
             text[..range.start].rsplit('\n').next().is_some_and(|before| before.trim().is_empty());
@@ -44,10 +47,13 @@ fn search_outline(
             beside(text, range, &outline.sites[..after])
         };
         let object = object(site.as_ref().ok().copied());
-        let value = site.map(|site| {
-            (site.text.sub(value_of(&site.text)), site.field.rsplit('.').next().unwrap_or_default())
+        let subject = site.map(|site| Subject {
+            whole: &site.text,
+            value: site.text.sub(value_of(&site.text)),
+            key: site.field.rsplit('.').next().unwrap_or_default(),
+            digest: digest_beside(site, &digests),
         });
-        found.bind(&text.sub(comment), value, &object);
+        found.bind(&text.sub(comment), subject, &object);
     }
 
     for site in
@@ -67,6 +73,15 @@ fn search_outline(
             inner => lines::search(&site.text, lines::Within::Scalar(inner.err()), &object, found),
         }
     }
+}
+
+/// The digest in one map with a tag: `digest` for `tag` and `newTag`, `imageDigest` for `imageTag`.
+fn digest_beside(tag: &Site, digests: &FxHashMap<(usize, &str), &Text>) -> Option<Span> {
+    let keys = [("newTag", "digest"), ("tag", "digest"), ("Tag", "Digest")];
+    keys.iter().filter(|_| !digests.is_empty()).find_map(|(own, other)| {
+        let field = format!("{}{other}", tag.field.strip_suffix(own)?);
+        digests.get(&(tag.document, field.as_str()))?.span()
+    })
 }
 
 /// The value that a comment follows on its line. `before` ends with the last scalar before the comment.
@@ -104,7 +119,10 @@ fn below<'a>(
     let mut between =
         text.get(comment.end..site.token.start).unwrap_or_default().split('\n').skip(1).peekable();
     while let Some(line) = between.next() {
-        if between.peek().is_some() && !line.trim_start().starts_with('#') {
+        // The marker of an item that is commented out must not pass to the next one.
+        let comment = line.trim_start().strip_prefix('#');
+        let is_prose = comment.is_some_and(|text| !text.trim_start().starts_with("- "));
+        if between.peek().is_some() && !is_prose {
             return Err(alone("this marker has no value after it"));
         }
     }

@@ -63,7 +63,7 @@ impl Automation {
         (namespace.unwrap_or_default(), name.map_or("", Text::as_str))
     }
 
-    /// The values that decide where it writes.
+    /// The values that decide whether and where it writes.
     pub(super) fn deciding<'a>(
         object: &'a Node,
         source: Option<&'a Node>,
@@ -73,7 +73,11 @@ impl Automation {
             .iter()
             .filter_map(|(_, value)| value.as_text());
         let namespace = object.text_at(&["metadata", "namespace"]);
-        [path(object), push_branch(object), namespace].into_iter().flatten().chain(reference)
+        let suspend = object.text_at(&["spec", "suspend"]);
+        [path(object), push_branch(object), namespace, suspend]
+            .into_iter()
+            .flatten()
+            .chain(reference)
     }
 
     pub fn read(object: &Node, source: Option<&Node>) -> Result<Self, Diagnostic> {

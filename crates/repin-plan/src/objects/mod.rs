@@ -50,6 +50,11 @@ impl Scope {
         fleet.deployments[deployment].cluster.map_or(Self::Deployment(deployment), Self::Cluster)
     }
 
+    /// Whether both may be in one cluster.
+    pub(crate) fn meets(self, other: Self) -> bool {
+        self.cluster().zip(other.cluster()).is_none_or(|(a, b)| a == b)
+    }
+
     fn cluster(self) -> Option<usize> {
         if let Self::Cluster(cluster) = self { Some(cluster) } else { None }
     }
@@ -179,13 +184,38 @@ impl<'a> Catalog<'a> {
                 entry.name()
             )
         };
-        let near = nearest(name, self.entries.get(kind)?.keys())?;
+        let names = self.entries.get(kind)?.keys();
+        let longer = || names.clone().filter(|other| other.starts_with(name)).min();
+        let near = nearest(name, names.clone()).or_else(longer)?;
         let entries = self.find(kind, None, None, near);
         entries
             .iter()
             .find(|entry| entry.namespace() == namespace)
             .or(entries.first())
             .map(|entry| full(entry))
+    }
+
+    /// `unknown-variable` for a policy that may be the one meant, once its variables are known.
+    pub(crate) fn unnamed(&self, namespace: &str, name: &str) -> Option<Finding> {
+        let may_be = |written: &str, wanted: &str| match written.split_once("${") {
+            Some((start, _)) => {
+                wanted.starts_with(start)
+                    && wanted.ends_with(written.rsplit('}').next().unwrap_or_default())
+            }
+            None => written == wanted,
+        };
+        let open = self.all(POLICY).filter(|entry| {
+            !entry.unknown.is_empty()
+                && may_be(entry.name(), name)
+                && (namespace == "." || may_be(entry.namespace(), namespace))
+        });
+        let entry = open.min_by_key(|entry| (entry.span(), entry.scope.cluster()))?;
+        let mut names = ["name", "namespace"]
+            .into_iter()
+            .filter_map(|key| entry.node.text_at(&["metadata", key]));
+        let reference = names.find(|text| text.contains("${"))?;
+        let subject = format!("policy {}:{}", entry.namespace(), entry.name());
+        Some(self.unknown_variable(entry, &subject, reference))
     }
 
     pub(crate) fn namespace_labels(&self, scope: Scope, namespace: &str) -> Option<&Node> {
@@ -198,7 +228,11 @@ impl<'a> Catalog<'a> {
 
     fn read_policy(&self, entry: &Entry) -> Result<Named, Finding> {
         let subject = format!("policy {}:{}", entry.namespace(), entry.name());
-        self.require_known(entry, &subject, &["imageRepositoryRef", "policy", "filterTags"])?;
+        self.require_known(
+            entry,
+            &subject,
+            &["imageRepositoryRef", "policy", "filterTags", "digestReflectionPolicy", "suspend"],
+        )?;
         let name =
             entry.node.text_at(&["spec", "imageRepositoryRef", "name"]).ok_or_else(|| {
                 Code::BadPolicy.at(
@@ -211,9 +245,9 @@ impl<'a> Catalog<'a> {
             .node
             .str_at(&["spec", "imageRepositoryRef", "namespace"])
             .unwrap_or(entry.namespace());
-        let Some(&repository) =
-            self.find(REPOSITORY, Some(entry.scope), Some(namespace), name).first()
-        else {
+        let mut repositories = self.find(REPOSITORY, Some(entry.scope), Some(namespace), name);
+        keep_nearest(&mut repositories, entry.span().as_ref());
+        let Some(&repository) = repositories.first() else {
             let help = match self.suggest(REPOSITORY, namespace, name) {
                 Some(near) => format!("the nearest is `{near}`"),
                 None => "add it, or pass the checkout that has it with --with".into(),
@@ -224,7 +258,7 @@ impl<'a> Catalog<'a> {
                 help,
             ));
         };
-        self.require_known(repository, &subject, &["image", "exclusionList"])?;
+        self.require_known(repository, &subject, &["image", "exclusionList", "suspend"])?;
 
         let own = entry.namespace();
         if !own.is_empty()
@@ -324,6 +358,14 @@ impl<'a> Catalog<'a> {
                 Err(finding) => findings.push(finding),
             }
         }
+        let broken = self.fleet.broken().iter().filter_map(|error| error.span.as_ref());
+        for span in broken.filter(|span| !self.is_live && span.file().text().contains(AUTOMATION)) {
+            findings.push(Code::PassedOver.at(
+                span.clone(),
+                "an automation in this file cannot be read, so the pins that no other covers stay as they are",
+                "mend the file",
+            ));
+        }
         automations.sort_by(|a, b| {
             (&a.span, a.id(), a.scope.cluster()).cmp(&(&b.span, b.id(), b.scope.cluster()))
         });
@@ -364,6 +406,19 @@ impl<'a> Catalog<'a> {
             None => {}
         }
         Ok(Some(automation))
+    }
+}
+
+/// Where no cluster tells which of several objects is meant, the folders that each shares with `to` do.
+pub(crate) fn keep_nearest(entries: &mut Vec<&Entry>, to: Option<&Span>) {
+    let shared = |entry: &Entry| {
+        let (own, to) = entry.span().zip(to).filter(|(own, to)| own.is_here() == to.is_here())?;
+        let steps = own.path().as_str().split('/').zip(to.path().as_str().split('/'));
+        Some(steps.take_while(|(a, b)| a == b).count())
+    };
+    if entries.len() > 1 {
+        let most = entries.iter().filter_map(|entry| shared(entry)).max();
+        entries.retain(|entry| shared(entry) == most);
     }
 }
 

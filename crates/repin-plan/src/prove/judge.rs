@@ -7,9 +7,11 @@ use crate::markers::{Part, is_yaml};
 use crate::place::Move;
 use crate::trace::{Stage, Watch, is_carrier, is_secret};
 use crate::{Change, Effect, Survey};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use repin_fleet::{Deployment, Image, Release, Render};
+use repin_kustomize::OfferKind;
 use repin_policy::Reference;
 use repin_source::{Diagnostic, Edit, Span, Text};
 use repin_yaml::{Kind, Outline, Value, go_float, looks_typed, resolve, resolve_1_1};
@@ -104,8 +106,75 @@ impl Subjects<'_> {
                 _ => self.attribute(&mut trial, index, new, difference, &fed),
             }
         }
+        let mangled = self.mangled(index, &trial);
+        trial.faults.extend(mangled);
+        trial.faults.extend(self.unmatched(index, new, before, &read));
         trial.faults.extend(self.strays(index, new, before, &read));
         trial
+    }
+
+    /// The changes that alter fields of a deployment, none of which takes the new text whole.
+    fn mangled(&self, index: usize, trial: &Trial) -> Vec<Fault> {
+        let (mut whole, mut parts) = (FxHashSet::<&usize>::default(), BTreeMap::new());
+        for (cause, _, evidence) in &trial.evidence {
+            match evidence {
+                Evidence::Arrives { is_whole: true, .. } => whole.extend([cause]),
+                Evidence::Arrives { effect, .. } => parts.extend([(cause, effect)]),
+                Evidence::Unknown(_) | Evidence::Read => {}
+            }
+        }
+        let blamed: FxHashSet<_> = trial.faults.iter().flat_map(|fault| &fault.suspects).collect();
+        parts.retain(|cause, _| {
+            !whole.contains(cause) && !blamed.contains(&self.changes[**cause].0)
+        });
+        let fault = |(&cause, Effect { field, object, new, .. }): (&usize, &Effect)| {
+            let wanted = telling(self.changes[cause].1);
+            let why =
+                Diagnostic::new(format!("{wanted} would arrive in {field} of {object} as {new}"));
+            self.blame(
+                index,
+                &[cause],
+                why.with_help("mark the value that is deployed as it stands"),
+            )
+        };
+        parts.into_iter().map(fault).collect()
+    }
+
+    /// A marker's new name escapes the overrides of the old one, so what they held in place would move.
+    fn unmatched(
+        &self,
+        index: usize,
+        new: &Deployment,
+        before: &Render,
+        read: &[usize],
+    ) -> Option<Fault> {
+        let renames = |&cause: &usize| {
+            let (one, change, _) = &self.changes[cause];
+            self.moves[*one].aims.is_empty()
+                && matches!(change.part, Part::Image | Part::Name)
+                && Reference::split(&change.old).name != Reference::split(&change.new).name
+        };
+        let causes: Vec<usize> = read.iter().copied().filter(renames).collect();
+        let (lost, _) = before.offers.iter().zip(&new.render.offers).find(|(old, now)| {
+            !causes.is_empty() && old.kind != OfferKind::Patch && now.matched < old.matched
+        })?;
+        let why = Diagnostic::new(format!(
+            "under its new name the image would escape an override of {}",
+            new.id
+        ))
+        .with_related(lost.span.clone(), "this would no longer apply")
+        .with_help("write the policy's name for the image in both places");
+        Some(self.blame(index, &causes, why))
+    }
+
+    /// Whether a change stands in a file of a deployment above this one that fails, and so hands nothing on.
+    fn is_stuck_above(&self, index: usize, cause: usize) -> bool {
+        let deployments = &self.survey.fleet.deployments;
+        let above =
+            std::iter::successors(deployments[index].parent, |&one| deployments[one].parent);
+        above.map(|one| &deployments[one].render).any(|render| {
+            render.failure.is_some() && render.reads.has_file(self.changes[cause].2.path())
+        })
     }
 
     /// The changes that a release is given, as values or in its chart's own files.
@@ -133,7 +202,9 @@ impl Subjects<'_> {
         fed: &[Vec<usize>],
     ) {
         let mut causes = self.watch.hits(&difference.new.text);
-        let (mut verifies, mut ends, mut is_guess) = (new.render.failure.is_none(), None, false);
+        causes.retain(|&cause| self.is_told_in(cause, &difference.new.text));
+        let mut verifies = new.render.failure.is_none() && !new.render.is_unfinished;
+        let (mut ends, mut is_guess) = (None, false);
         match difference.stage {
             // A ConfigMap that only carries a release's values is no workload.
             Stage::Applied if is_carrier(difference.object) => {
@@ -181,12 +252,25 @@ impl Subjects<'_> {
                 old,
                 new: text,
             };
+            // These hold their text in base64.
+            let is_whole = difference.new.text.contains(telling(change))
+                || is_secret(difference.object)
+                || difference.field.starts_with("binaryData");
+            let verifies = verifies && !self.is_stuck_above(index, cause);
             trial.evidence.push((
                 cause,
                 index,
-                Evidence::Arrives { effect, verifies, ends: ends.clone(), is_guess },
+                Evidence::Arrives { effect, verifies, ends: ends.clone(), is_guess, is_whole },
             ));
         }
+    }
+
+    /// Of a whole image, an override of the tag leaves the name standing, and that shows nothing.
+    fn is_told_in(&self, cause: usize, text: &Text) -> bool {
+        let (_, change, span) = &self.changes[cause];
+        let wanted = telling(change);
+        let at = span.as_str().rfind(wanted).filter(|_| change.part == Part::Image);
+        at.is_none_or(|at| text.spans().any(|own| own.overlaps(&span.slice(at..at + wanted.len()))))
     }
 
     fn alteration(&self, index: usize, cause: usize, difference: &Difference) -> Option<Fault> {
@@ -243,6 +327,7 @@ impl Subjects<'_> {
             let by_text = |cause: &usize| {
                 image.release.is_some() && now.contains(telling(self.changes[*cause].1))
             };
+            let is_told = |cause| image.values.iter().any(|value| self.is_told_in(cause, value));
             let also = || {
                 Diagnostic::new(format!(
                     "it would also move {was} to {now} in {} of {}",
@@ -265,7 +350,7 @@ impl Subjects<'_> {
                     };
                     Some(Fault { deployment: Some(index), suspects: vec![one], refusal })
                 }
-                None if !markers.is_empty()
+                None if markers.iter().copied().any(is_told)
                     || read.iter().any(|cause| is_marker(cause) && by_text(cause)) =>
                 {
                     None

@@ -3,16 +3,18 @@
 mod diff;
 mod judge;
 mod probe;
+mod shadow;
 mod trial;
 
 use std::sync::Arc;
 
 pub(crate) use probe::probe;
 use repin_source::{Diagnostic, Edit};
+pub(crate) use shadow::{idle_override, shadow, shadowed};
 use trial::{Fault, Trial};
 
 use crate::place::Move;
-use crate::{Code, Finding, Proof, Survey, Update, listed};
+use crate::{Survey, Update};
 
 pub(crate) struct Proven {
     /// Those that may be written, with the proof of each change filled in.
@@ -96,56 +98,6 @@ fn culprits(
         found.extend(right.last().map(|&index| (index, fault.refusal.clone())));
     }
     found
-}
-
-/// `shadowed-pin` for the changes to markers that reach nothing.
-pub(crate) fn shadowed(survey: &Survey, moves: &[Move]) -> Vec<Finding> {
-    let idle =
-        moves.iter().flat_map(|one| &one.changes).filter(|change| change.proof == Proof::NoEffect);
-    let pins = idle.filter_map(|change| {
-        survey.pins.binary_search_by(|pin| pin.marked.value.cmp(&change.span)).ok()
-    });
-    pins.map(|index| shadow(survey, &survey.pins[index])).collect()
-}
-
-/// Says what becomes of a pin that reaches nothing.
-pub(crate) fn shadow(survey: &Survey, pin: &crate::Pin) -> Finding {
-    let deployments = &survey.fleet.deployments;
-    let readers = listed(pin.trace.readers.iter().map(|&index| &deployments[index].id));
-    let steps = pin.trace.overwritten.iter().filter_map(|arrival| arrival.value.step());
-    let mut writers: Vec<_> =
-        steps.filter_map(|step| Some((step.at.clone()?, step.writer.to_string()))).collect();
-    writers.sort();
-    writers.dedup();
-
-    let is_in_values = pin
-        .trace
-        .arrivals
-        .iter()
-        .any(|arrival| matches!(arrival.stage, crate::trace::Stage::Values(_)));
-    let (why, help) = match writers.first() {
-        _ if is_in_values => (
-            format!("the chart of {readers} never reads this value"),
-            "move it under the key that the chart's templates read",
-        ),
-        Some((_, writer)) => (
-            format!("{writer} overwrites it at {}", listed(writers.iter().map(|(span, _)| span))),
-            "move the marker to the value that wins, or remove what overwrites it",
-        ),
-        None => (
-            format!("nothing that {readers} applies holds it"),
-            "remove the marker, or use the value in what is deployed",
-        ),
-    };
-    let finding = Code::ShadowedPin.at(
-        pin.marked.value.clone(),
-        format!("this pin reaches nothing: {why}"),
-        help,
-    );
-    writers
-        .into_iter()
-        .take(3)
-        .fold(finding, |finding, (span, _)| finding.related(span, "overwritten here"))
 }
 
 /// The deployments of `after` that were rendered again, each with its index in `before`.

@@ -1,7 +1,7 @@
 //! One second render, and what it says of each change.
 
 use rayon::prelude::*;
-use repin_source::{Diagnostic, Edit, Splice};
+use repin_source::{Diagnostic, Edit, Splice, TreePath};
 
 use super::judge::Subjects;
 use super::probe::probe;
@@ -27,6 +27,7 @@ pub(super) enum Evidence {
         verifies: bool,
         ends: Option<String>,
         is_guess: bool,
+        is_whole: bool,
     },
     /// It was given the change, and part of it cannot be rendered.
     Unknown(String),
@@ -111,6 +112,7 @@ impl Trial {
                 .filter(|_| now.is_empty())
                 .and_then(|(_, deployment, _)| survey.other_branch(*deployment));
             weigh(
+                survey,
                 change,
                 if now.is_empty() { later } else { now }.into_iter().map(|(.., one)| one),
             );
@@ -155,7 +157,7 @@ impl Trial {
     }
 }
 
-fn weigh(change: &mut Change, evidence: impl Iterator<Item = Evidence>) {
+fn weigh(survey: &Survey, change: &mut Change, evidence: impl Iterator<Item = Evidence>) {
     let (mut verified, mut read, mut end, mut unknown) = (false, false, None, None);
     change.effects.clear();
     for one in evidence {
@@ -175,6 +177,21 @@ fn weigh(change: &mut Change, evidence: impl Iterator<Item = Evidence>) {
         (end, _) if verified => (Proof::Verified, end),
         (Some(why), _) | (_, Some(why)) => (Proof::Unverified, Some(why)),
         _ if read => (Proof::NoEffect, None),
-        _ => (Proof::Unverified, Some(format!("no deployment reads {}", change.span.path()))),
+        _ => (Proof::Unverified, Some(why_unread(survey, change.span.path()))),
     };
+}
+
+/// Names a deployment that might read a file if it could be rendered.
+fn why_unread(survey: &Survey, path: &TreePath) -> String {
+    let stopped = survey.fleet.deployments.iter().filter(|one| one.render.objects.is_empty());
+    let mut near = stopped.filter_map(|one| {
+        let why = one.render.failure.as_ref().or(one.render.gaps.first())?;
+        let declared = one.declaration.as_ref().and_then(|node| node.str_at(&["spec", "path"]));
+        let known = || TreePath::new(declared?.split_once("${")?.0.rsplit_once('/')?.0);
+        path.is_within(&one.folder.clone().or_else(known)?).then_some((&one.id, &why.message))
+    });
+    near.next().map_or_else(
+        || format!("no deployment reads {path}"),
+        |(id, why)| format!("{id} may read {path}, and cannot be rendered: {why}"),
+    )
 }

@@ -16,7 +16,7 @@ fn sync(name: &str, source: &str, path: &str, more: &str) -> String {
     )
 }
 
-fn own_sync(name: &str, path: &str, more: &str) -> String {
+pub fn own_sync(name: &str, path: &str, more: &str) -> String {
     sync(name, "flux-system", path, more)
 }
 

@@ -34,6 +34,7 @@ fn each_place_for_a_marker_changes_its_value_alone() {
         ("template.YML", "a: {{ .Values.a }}\ntag: @ TAG#\n"),
         (".hidden/a.yaml", "tag: @ TAG#\n# tag: 1.0.0 TAG#\n# Write TAG# after a tag.\n"),
         ("compose/Dockerfile", "WHOLE\nFROM --platform=x ghcr.io/acme/app:@ AS build\n"),
+        ("compose/a.properties", "TAG#\na.tag:@\nTAG#\nb.tag @\n"),
         ("compose/a.tfvars", "tag = \"@\" TAG#\n"),
     ];
     let sandbox = Sandbox::new();
@@ -66,6 +67,9 @@ fn a_marker_that_cannot_work_is_named_and_writes_nothing() {
         ("tag: TAG#", "right after the value"),
         ("a: {tag: 1.0.0} TAG#", "a line of its own"),
         ("run: docker pull app:1.0.0 WHOLE", "a value of its own"),
+        ("arg: --image=app:1.0.0 --mode=fast WHOLE", "a value of its own"),
+        ("arg: image=app:1.0.0,pull=always WHOLE", "a value of its own"),
+        ("WHOLE\n# - app:1.0.0\n- other:2", "move it to the end"),
         ("tag: '1.0.0 TAG#'", "out of the quotes"),
         (r#"tag: 1.0.0 # {"$imagepolicy": "apps:app:tga"}"#, "change it to `apps:app:tag`"),
         (r#"tag: 1.0.0 # {"$imagePolicy": "apps:app:tag"}"#, "write it as"),
@@ -160,4 +164,27 @@ fn a_scan_is_a_snapshot_that_gives_the_same_plan() {
     );
     assert!(online.changes()[0].contains("app:1.2.0@sha256:"));
     assert_eq!(repo.json("plan").exits(0).changes(), online.changes());
+}
+
+#[test]
+fn a_marker_that_kustomize_would_deploy_with_its_value_is_refused() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    repo.write("app/kustomization.yaml", "configMapGenerator: [{name: a, envs: [a.env]}]\n")
+        .write("app/a.env", marked("A=1.0.0 TAG#\n"));
+    let ran = repo.json("plan").exits(1);
+    assert_eq!(ran.findings(), ["bad-marker app/a.env:1"]);
+    assert_eq!(ran.changes(), [""; 0]);
+}
+
+#[test]
+fn a_stale_digest_is_found_where_nothing_is_rendered() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    let old = digest("1.0.0");
+    let values = format!(
+        "a:\n  tag: 1.0.0 TAG#\n  digest: {old}\nb:\n  tag: 1.0.0 TAG#\nc:\n  digest: {old}\n"
+    );
+    repo.write("values.yaml", marked(&values));
+    assert_eq!(repo.json("check").exits(1).findings(), ["stale-digest values.yaml:2"]);
 }

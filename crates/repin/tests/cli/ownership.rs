@@ -2,6 +2,7 @@
 
 use repin_testkit::git::{Repo, Sandbox};
 
+use crate::fleets::own_sync;
 use crate::support::{Repin, marker, policy, workload};
 
 const APP: &str = "ghcr.io/acme/app";
@@ -137,4 +138,67 @@ fn guards_are_annotations_and_a_misspelt_one_stops_its_policy() {
         (ran.changes().len(), ran.findings()),
         (0, vec!["bad-policy policy.yaml:9".to_owned()])
     );
+}
+
+#[test]
+fn a_suspended_automation_keeps_no_other_from_its_work() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    repo.write(
+        "old.yaml",
+        automation("apps", ".", "main", "suspend: true").replace("images", "old"),
+    )
+    .write("new.yaml", automation("apps", "./a", "main", ""));
+    assert_eq!(repo.json("plan").exits(0).changes(), A_MOVES);
+}
+
+#[test]
+fn what_hangs_on_an_unknown_variable_is_neither_served_nor_called_missing() {
+    let cases = [
+        (automation("apps", ".", "main", "suspend: ${off}"), "apps:app", "9"),
+        (policy("'x-${zone}'", APP, "1.x"), "apps:x-dev", "9"),
+    ];
+    for (objects, name, line) in cases {
+        let sandbox = Sandbox::new();
+        let repo = sandbox.init("repo");
+        let sync = own_sync(
+            "flux-system",
+            "cluster",
+            "postBuild: {substituteFrom: [{kind: Secret, name: s}]}",
+        );
+        repo.write("cluster/sync.yaml", sync + "---\n" + &policy("app", APP, "1.x"))
+            .write("cluster/images.yaml", objects)
+            .write("values.yaml", format!("tag: 1.0.0 {}", marker(&format!("{name}:tag"))))
+            .tags(APP, &["1.1.0"]);
+        let ran = repo.json("plan").exits(0);
+        assert_eq!(ran.findings(), [format!("unknown-variable cluster/images.yaml:{line}")]);
+        assert_eq!(ran.changes(), [""; 0]);
+    }
+}
+
+#[test]
+fn an_automation_that_cannot_be_parsed_does_not_open_every_pin() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    repo.write("auto.yaml", automation("apps", "./a", "main", "messageTemplate: '{{ . }}"));
+    let ran = repo.json("plan").exits(0);
+    assert_eq!(ran.changes(), [""; 0]);
+    assert!(ran.stdout.contains("an automation in this file cannot be read"), "{}", ran.stdout);
+}
+
+#[test]
+fn without_clusters_the_nearest_objects_of_one_name_are_meant() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    for (folder, new) in [("a", "1.1.0"), ("b", "1.2.0")] {
+        let image = format!("ghcr.io/acme/{folder}");
+        repo.write(&format!("{folder}/policy.yaml"), policy("app", &image, "1.x"))
+            .write(
+                &format!("{folder}/values.yaml"),
+                format!("tag: 1.0.0 {}", marker("apps:app:tag")),
+            )
+            .tags(&image, &[new]);
+    }
+    let changes = ["a/values.yaml:1 1.1.0 unverified", "b/values.yaml:1 1.2.0 unverified"];
+    assert_eq!(repo.json("plan").exits(0).changes(), changes);
 }

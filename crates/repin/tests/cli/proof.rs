@@ -2,6 +2,7 @@
 
 use repin_testkit::git::{Repo, Sandbox};
 
+use crate::fleets::own_sync;
 use crate::support::{Repin, digest, marker, policy, workload};
 
 const APP: &str = "ghcr.io/acme/app";
@@ -200,4 +201,126 @@ fn of_a_secret_only_the_pin_is_shown() {
             "{story}"
         );
     }
+}
+
+#[test]
+fn a_marker_neither_arrives_as_another_tag_nor_escapes_an_override() {
+    for (name, entry) in [(APP, format!("{APP}:1.1.0")), ("old.io/app", "old.io/app".into())] {
+        let sandbox = Sandbox::new();
+        let repo = repository(&sandbox);
+        repo.write(
+            "app/app.yaml",
+            workload("app", &format!("{name}:1.0.0 {}", marker("apps:app"))),
+        )
+        .write(
+            "app/kustomization.yaml",
+            format!("resources: [app.yaml]\nimages: [{{name: '{entry}', newTag: 0.5.0}}]\n"),
+        );
+        let ran = repo.json("plan").exits(1);
+        assert_eq!(ran.findings()[0], "breaks-render app/app.yaml:11");
+        assert_eq!(ran.changes(), [""; 0]);
+    }
+}
+
+#[test]
+fn what_may_not_arrive_is_unverified_and_says_why() {
+    let pin = format!("{APP}:1.0.0 {}", marker("apps:app"));
+    let plugin = "resources: [app.yaml]\ntransformers: ['{apiVersion: x/v1, kind: Mirror, metadata: {name: a}}']";
+    let strict = own_sync("flux-system", "cluster", "postBuild: {substitute: {a: b}}")
+        + &own_sync(
+            "app",
+            "app",
+            &format!(
+                "images: [{{name: x, newName: '${{image}}'}}]\n  postBuild:\n    substitute:\n      image: {pin}"
+            ),
+        );
+    let unknown = own_sync(
+        "flux-system",
+        "cluster",
+        "postBuild: {substituteFrom: [{kind: Secret, name: s}]}",
+    ) + &own_sync("app", "app/${zone}", "");
+    let cases = [
+        ("app/kustomization.yaml", plugin, &*pin, "the plugin Mirror"),
+        ("app/kustomization.yaml", "resources: [gone.yaml]", &pin, "gone.yaml does not exist"),
+        ("cluster/sync.yaml", &strict, "x", "`image` is not set"),
+        ("cluster/sync.yaml", &unknown, &pin, "`zone`"),
+    ];
+    for (file, text, image, reason) in cases {
+        let sandbox = Sandbox::new();
+        let repo = repository(&sandbox);
+        let plan = repo
+            .write(file, text)
+            .write("app/app.yaml", workload("app", image))
+            .json("plan")
+            .json();
+        assert_eq!(plan["changes"][0]["proof"], "unverified", "{plan}");
+        assert!(plan["changes"][0]["reason"].to_string().contains(reason), "{plan}");
+    }
+}
+
+#[test]
+fn a_pin_that_reaches_nothing_has_one_finding_with_the_cause() {
+    let tag = format!("newTag: 1.0.0 {}", marker("apps:app:tag"));
+    let entry = |name| format!("resources: [app.yaml]\nimages:\n- name: {name}\n  {tag}\n");
+    let pinned = workload("app", &format!("{APP}:1.0.0 {}", marker("apps:app")));
+    let patched = "resources: [app.yaml]\npatches: [{path: patch.yaml}]\n".to_owned();
+    let cases = [
+        (
+            entry("x"),
+            workload("app", "x"),
+            "shadowed-pin app/kustomization.yaml:4",
+            "cluster/app.yaml:",
+        ),
+        (
+            entry("z"),
+            workload("app", "x"),
+            "dead-override app/kustomization.yaml:3",
+            "matches no image",
+        ),
+        (patched.clone(), pinned.clone(), "shadowed-pin app/app.yaml:11", "app/patch.yaml:11"),
+        (patched, pinned + "]", "unreadable-file app/app.yaml:12", "not valid YAML"),
+    ];
+    for (kustomization, app, finding, cause) in cases {
+        let sandbox = Sandbox::new();
+        let repo = repository(&sandbox);
+        repo.write("cluster/app.yaml", own_sync("app", "app", "images: [{name: x, newTag: old}]"))
+            .write("app/kustomization.yaml", kustomization)
+            .write("app/patch.yaml", workload("app", "x"))
+            .write("app/app.yaml", app);
+        let ran = repo.json("check").exits(1);
+        assert_eq!(ran.findings(), [finding]);
+        assert!(ran.stdout.contains(cause), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn images_lists_what_a_marker_puts_into_an_argument() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    let pin = format!("{APP}:1.0.0 {}", marker("apps:app"));
+    repo.write("app/kustomization.yaml", "resources: [app.yaml]\n").write(
+        "app/app.yaml",
+        workload("app", &format!("{pin}\n          args:\n          - --worker={pin}")),
+    );
+    let listed = repo.json("images").exits(0).json();
+    let images = listed["images"].as_array().unwrap().iter();
+    let lines: Vec<_> =
+        images.map(|one| format!("{} {}", one["image"], one["origin"]["line"])).collect();
+    assert_eq!(lines, [11, 13].map(|line| format!("\"{APP}:1.0.0\" {line}")));
+}
+
+#[test]
+fn a_base_is_not_proven_by_the_change_that_overwrites_it() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    let entry = format!("- name: {APP}\n  newTag: 1.0.0 {}\n", marker("apps:app:tag"));
+    repo.write("app/app.yaml", workload("app", &format!("{APP}:1.0.0 {}", marker("apps:app"))))
+        .write("app/kustomization.yaml", format!("resources: [app.yaml]\nimages:\n{entry}"));
+    assert_eq!(
+        repo.json("plan").exits(0).changes(),
+        [
+            &format!("app/app.yaml:11 {APP}:1.1.0 no-effect"),
+            "app/kustomization.yaml:4 1.1.0 verified"
+        ]
+    );
 }
