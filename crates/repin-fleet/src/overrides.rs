@@ -114,12 +114,11 @@ impl Fleet {
     /// Why a want has no way at all.
     pub fn why_no_override(&self, want: &Want) -> Diagnostic {
         let deployment = self.deployments.get(want.deployment);
-        let sources = deployment.map_or(&[][..], |own| &own.render.notes.sources);
-        let is_directory = !sources.is_empty()
-            && sources.iter().all(|source| source.kind == SourceType::Directory);
         let why = match &want.target.place {
             Place::Elsewhere(url) => format!("it is written back to another repository, {url}"),
-            _ if is_directory => "a source that is a plain folder has no overrides".to_owned(),
+            _ if deployment.is_some_and(is_directory) => {
+                "a source that is a plain folder has no overrides".to_owned()
+            }
             _ if want.image.release.is_some() => {
                 "no value of its chart that this repository can set holds the tag".to_owned()
             }
@@ -151,6 +150,8 @@ impl Fleet {
         };
         match &target.place {
             Place::OwnLayer => true,
+            // A plain folder has no overrides, so its manifests are the one place.
+            Place::Application | Place::OverrideFile if is_directory(own) => true,
             Place::Application => is_declared(),
             Place::OverrideFile => is_own_file(),
             Place::Kustomization(folder) => is_kustomization(folder),
@@ -158,6 +159,11 @@ impl Fleet {
             Place::Elsewhere(_) => false,
         }
     }
+}
+
+fn is_directory(deployment: &Deployment) -> bool {
+    let sources = &deployment.render.notes.sources;
+    !sources.is_empty() && sources.iter().all(|source| source.kind == SourceType::Directory)
 }
 
 struct Request<'a> {

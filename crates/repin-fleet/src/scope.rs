@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use repin_source::{Diagnostic, RemoteUrl, Tree};
+use repin_source::{Diagnostic, RemoteUrl, Scheme, Tree};
 use repin_yaml::Node;
 use rustc_hash::FxHashMap;
 
@@ -195,7 +195,11 @@ pub(crate) fn home_of(
         .filter(|(_, checkout)| checkout.remotes.iter().any(|remote| remote.identity() == wanted));
     let best = matching
         .min_by_key(|(index, checkout)| (*index > 0, checkout.branch.as_deref() != revision));
-    let knows_own_address = !world.checkouts[0].remotes.is_empty() || matches!(own, Some((_, 0)));
+    // A clone of a folder does not know under which address the cluster finds it.
+    let is_local = |url: &RemoteUrl| url.scheme() == Scheme::Local;
+    let wants_local = RemoteUrl::parse(url).is_ok_and(|url| is_local(&url));
+    let knows_own_address = matches!(own, Some((_, 0)))
+        || world.checkouts[0].remotes.iter().any(|remote| wants_local || !is_local(remote));
     match best {
         Some((index, _)) => Home::Checkout(index),
         None if knows_own_address => Home::Foreign,

@@ -73,6 +73,7 @@ impl Fleet {
         let mut names: Vec<_> = self.clusters.iter().map(ToString::to_string).collect();
         names.extend(folders.map(ToString::to_string));
         names.extend(self.deployments.iter().flat_map(|one| [one.id.clone(), one.name.clone()]));
+        names.retain(|name| !name.is_empty());
         let ending = format!("/{}", wanted.folder);
         let near = names
             .iter()

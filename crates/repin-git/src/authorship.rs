@@ -21,6 +21,9 @@ const AUTOMATION_SUBJECTS: [&str; 3] = [
 /// The authors in those tools' defaults and guides, by name or by the first part of the address.
 const AUTOMATION_AUTHORS: [&str; 4] = ["fluxcdbot", "fluxbot", "fluxcd", "argocd-image-updater"];
 
+/// How the subject of a commit that undoes another starts.
+const UNDOING: [&str; 4] = ["revert", "reapply", "rollback", "undo"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CommitKind {
     /// A policy or rule chose the values.
@@ -96,7 +99,8 @@ fn hash(message: &str, differences: &[Difference]) -> String {
 pub(crate) fn is_update(message: &str, author: &Identity, emails: &[&str]) -> bool {
     let subject = message.trim_start().lines().next().unwrap_or_default();
     // A revert quotes the subject of what it undoes, and a forge may add that commit's message.
-    if subject.starts_with("Revert ") || subject.starts_with("Reapply ") {
+    let first_word = subject.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+    if UNDOING.iter().any(|word| word.eq_ignore_ascii_case(first_word)) {
         return false;
     }
     if let Some(kind) = CommitKind::of(message) {
@@ -138,6 +142,7 @@ mod tests {
         assert!(!person("Bump app"));
         assert!(!person("Explain the Repin-Update: 0a1b trailer"));
         assert!(!person("Revert \"Update app to 1.1 [repin] (#4)\"\n\nRepin-Update: 0a1b"));
+        assert!(!person("revert: Update app to 1.1 [repin] (#4)"));
         assert!(!person("Both\n\nRepin-Update: 0a1b\nRepin-Change: 0a1b"));
         assert!(!by("Deployer", "bot@acme.test", "Set app\n\nRepin-Change: 0a1b"));
     }

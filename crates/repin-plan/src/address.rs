@@ -25,8 +25,15 @@ impl Addresses {
     pub(crate) fn of(file: &Arc<File>) -> Self {
         let (mut all, text) = (Self::default(), Text::of(file));
         if is_yaml(file.path()) {
-            for document in parse(&text).documents.iter().filter(|document| !document.is_null()) {
-                all.add(document, &document_of(document), 0);
+            let documents = parse(&text).documents;
+            let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+            documents.iter().for_each(|one| *counts.entry(document_of(one)).or_default() += 1);
+            for document in documents.iter().filter(|document| !document.is_null()) {
+                // Branches often differ in their namespaces, so these count only where they must.
+                let name = document_of(document);
+                let namespace =
+                    document.str_at(&["metadata", "namespace"]).filter(|_| counts[&name] > 1);
+                all.add(document, &format!("{name}{}", namespace.unwrap_or_default()), 0);
             }
         } else {
             all.add_lines(&text, "");
@@ -45,14 +52,36 @@ impl Addresses {
         self.starts[..after].last().map(|(_, address)| address.as_str())
     }
 
-    /// All whose address starts so.
-    pub(crate) fn below<'a>(
-        &'a self,
-        prefix: &'a str,
-    ) -> impl Iterator<Item = (&'a String, &'a Text)> {
+    /// Where the value that `other` has at `address` stands here, if what holds it was renamed.
+    pub(crate) fn renamed(&self, other: &Self, address: &str) -> Option<&str> {
+        let value = other.get(address).filter(|_| self.get(address).is_none())?;
+        let same = self.values.iter().filter(|(own, text)| {
+            text.as_str() == value.as_str()
+                && own.rsplit('.').next() == address.rsplit('.').next()
+                && other.get(own).is_none()
+        });
+        let shared_end = |own: &&str| {
+            own.bytes().rev().zip(address.bytes().rev()).take_while(|(a, b)| a == b).count()
+        };
+        same.map(|(own, _)| own.as_str()).max_by_key(shared_end)
+    }
+
+    /// Whether this has all that `other` has below `prefix`, and no more. Of list items with one
+    /// name, any may be the one.
+    pub(crate) fn has_same(&self, other: &Self, prefix: &str) -> bool {
+        let is_same = |own: &str| self.below(own).eq(other.below(prefix));
+        let Some(item) = prefix.strip_suffix("].") else { return is_same(prefix) };
+        let name = item.split('#').next().unwrap_or(item);
+        let later = (1..).map(|earlier| format!("{name}#{earlier}]."));
+        is_same(&format!("{name}]."))
+            || later.take_while(|own| self.below(own).next().is_some()).any(|own| is_same(&own))
+    }
+
+    /// All whose address starts so, each with the rest of its address.
+    fn below<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Text)> {
         self.values
             .range(prefix.to_owned()..)
-            .take_while(move |(address, _)| address.starts_with(prefix))
+            .map_while(move |(address, text)| Some((address.strip_prefix(prefix)?, text)))
     }
 
     fn add(&mut self, node: &Node, address: &str, depth: usize) {
@@ -61,7 +90,8 @@ impl Addresses {
         }
         let mut seen: BTreeMap<&str, usize> = BTreeMap::new();
         for item in node.items() {
-            let name = name_of(item);
+            let label = || label_of(item).filter(|_| node.items().len() > 1);
+            let name = name_of(item).or_else(label).unwrap_or_default();
             let earlier = *seen.entry(name).and_modify(|count| *count += 1).or_default();
             self.add(
                 item,
@@ -115,13 +145,26 @@ pub(crate) fn document_of(document: &Node) -> String {
     }
 }
 
-fn name_of(item: &Node) -> &str {
+fn name_of(item: &Node) -> Option<&str> {
     match item.as_str() {
-        Some(text) => text.split_once('=').map_or(Reference::split(text).name, |(key, _)| key),
+        Some(text) => {
+            Some(text.split_once('=').map_or(Reference::split(text).name, |(key, _)| key))
+        }
         None => [&["name"][..], &["target", "name"], &["path"]]
             .iter()
             .find_map(|keys| item.str_at(keys))
-            .or_else(|| Some(Reference::split(item.str_at(&["image"])?).name))
-            .unwrap_or_default(),
+            .or_else(|| Some(Reference::split(item.str_at(&["image"])?).name)),
     }
+}
+
+/// What tells an item with no name from its neighbours: its first word, as in `env: staging`.
+fn label_of(item: &Node) -> Option<&str> {
+    item.entries().iter().find_map(|(key, value)| {
+        let key = key.as_str().to_lowercase();
+        let moves = ["tag", "version", "digest", "image"].iter().any(|part| key.contains(part));
+        let is_word = |text: &&str| {
+            text.starts_with(char::is_alphabetic) && !text.contains([' ', '\n', ':', '='])
+        };
+        value.as_str().filter(|text| !moves && is_word(text))
+    })
 }

@@ -21,7 +21,8 @@ pub const CONFIG_FILE: &str = "repin.yaml";
 #[schemars(title = "repin.yaml")]
 pub struct Config {
     /// Rules for images that have no marker. The first one that matches wins.
-    pub images: Vec<Rule>,
+    #[schemars(with = "Vec<Rule>")]
+    images: Vec<Node>,
     /// Globs for more files to search for markers.
     #[schemars(with = "Vec<String>")]
     pub files: Vec<Str>,
@@ -32,7 +33,7 @@ pub struct Config {
 }
 
 /// An image, and one way to choose its tag.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Rule {
     /// The image's name as it is deployed. `*` matches anything, `/` included.
@@ -41,7 +42,7 @@ pub struct Rule {
     /// Only these deployments, named as for `--in`.
     #[serde(default, rename = "in")]
     #[schemars(with = "Vec<String>")]
-    pub within: Vec<Str>,
+    pub within: Option<Vec<Str>>,
     /// Only on this branch; globs work.
     #[schemars(with = "Option<String>")]
     pub branch: Option<Str>,
@@ -150,6 +151,20 @@ impl Config {
             return Err(error.with_help("give it a `path`, a `code` or both"));
         }
         Ok(config)
+    }
+
+    /// Each rule, and why it cannot be read. Such a one ignores its images, so that no later rule
+    /// takes them. Fails where not even the images are known.
+    pub(crate) fn rules(&self) -> Result<Vec<(Rule, Option<Diagnostic>)>, Diagnostic> {
+        let read = |node: &Node| match (decode(node, Mode::AsWritten), node.text_at(&["image"])) {
+            (Ok(rule), _) => Ok((rule, None)),
+            (Err(error), Some(image)) => Ok((
+                Rule { image: Str(image.clone()), ignore: true, ..Rule::default() },
+                Some(error),
+            )),
+            (Err(error), None) => Err(error),
+        };
+        self.images.iter().map(read).collect()
     }
 
     /// Settings under a name that is nearly right would otherwise be passed over in silence.

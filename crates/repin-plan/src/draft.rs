@@ -13,7 +13,8 @@ use crate::hold::{History, Pasts};
 use crate::markers::Part;
 use crate::objects::Named;
 use crate::owners::Owner;
-use crate::place::{Editors, Move, Wish, settle};
+use crate::place::{Editors, Move, Wish, settle, waits_for_group};
+use crate::rules::Bound;
 use crate::units::{self, Holder, Reading, Unit, new_value};
 use crate::verdicts::report;
 use crate::{Change, Code, Finding, Plan, Survey, Update};
@@ -28,7 +29,8 @@ pub struct Draft<'a> {
     questions: Vec<(Vec<Member>, Option<Vec<Outcome>>)>,
     /// For each unit, owner and reading: the question, and the member of it.
     asked: Vec<Vec<Vec<(usize, usize)>>>,
-    pasts: Option<Pasts>,
+    /// The plan if nothing is held, and what history says of it.
+    pasts: Option<(Plan, Pasts)>,
     findings: Vec<Finding>,
 }
 
@@ -51,9 +53,14 @@ pub(crate) struct Step<'a> {
 impl Survey {
     pub fn draft(&self) -> Draft<'_> {
         let (mut units, mut findings) = units::of_markers(&self.pins, |pin| !pin.owners.is_empty());
-        let (ruled, of_rules) = self.rules.bind(self);
+        let Bound { units: ruled, findings: of_rules, mut left_out } = self.rules.bind(self);
         units.extend(ruled);
         findings.extend(of_rules);
+        for pin in self.pins.iter().filter(|pin| !pin.is_selected) {
+            if let Some(group) = pin.owners.iter().find_map(|owner| owner.policy.group.as_ref()) {
+                left_out.extend(pin.trace.landings().map(|at| (group.clone(), at.deployment)));
+            }
+        }
         if self.options.applications.is_some() {
             units.retain(|unit| matches!(unit.holder, Holder::Deployed(_)));
         } else if let Some(live) = &self.options.live {
@@ -66,11 +73,18 @@ impl Survey {
             units.retain(|unit| unit.owners.iter().any(is_ours));
             units.iter_mut().for_each(|unit| unit.owners.sort_by_key(|owner| !is_ours(owner)));
         }
-        findings.extend(
-            units
-                .extract_if(.., |unit| suspended(unit).is_some())
-                .filter_map(|unit| suspended(&unit)),
-        );
+        for unit in units.extract_if(.., |unit| suspended(unit).is_some()) {
+            findings.extend(suspended(&unit));
+            left_out.extend(unit.memberships());
+        }
+        let is_cut = |unit: &mut Unit| unit.memberships().any(|one| left_out.contains(&one));
+        findings.extend(units.extract_if(.., is_cut).map(|unit| {
+            Code::PassedOver.at(
+                unit.readings[0].at.clone(),
+                "this moves only together with another image of its group, which is left alone",
+                "take that one in too",
+            )
+        }));
         Draft::new(self, units, findings)
     }
 }
@@ -98,7 +112,6 @@ fn suspended(unit: &Unit) -> Option<Finding> {
 
 impl<'a> Draft<'a> {
     pub(crate) fn new(survey: &'a Survey, units: Vec<Unit>, findings: Vec<Finding>) -> Self {
-        let group = |unit: &Unit| unit.owners.iter().find_map(|owner| owner.policy.group.clone());
         let roots = units::join(units.iter().map(|unit| {
             let places = unit
                 .deployments
@@ -106,10 +119,10 @@ impl<'a> Draft<'a> {
                 .copied()
                 .map(Some)
                 .chain(unit.deployments.is_empty().then_some(None));
-            places.filter_map(|place| Some((group(unit)?, place))).collect()
+            places.filter_map(|place| Some((unit.group()?, place))).collect()
         }));
         let groups: Vec<_> =
-            units.iter().zip(roots).map(|(unit, root)| group(unit).map(|_| root)).collect();
+            units.iter().zip(roots).map(|(unit, root)| unit.group().map(|_| root)).collect();
 
         let members = |unit: &Unit| -> Vec<Member> {
             unit.owners
@@ -217,10 +230,16 @@ impl<'a> Draft<'a> {
             }
         }
 
-        let pasts = known.unwrap_or_else(|| {
-            Pasts::read(self.survey, if self.survey.options.force { &[] } else { &steps }, history)
+        self.leave_stuck(&mut steps, &stuck, &mut findings);
+
+        // Only a plan tells where an override goes, and so where a person may have removed one.
+        let (unheld, pasts) = known.unwrap_or_else(|| {
+            let plan = self.settled(&steps);
+            let steps = if self.survey.options.force { &[] } else { &steps[..] };
+            let pasts = Pasts::read(self.survey, steps, &plan, history);
+            (plan, pasts)
         });
-        let mut needs = Vec::new();
+        let (mut needs, all) = (Vec::new(), steps.len());
         steps.retain(|step| match pasts.hold(step, facts) {
             Ok(None) => true,
             Ok(Some(held)) => {
@@ -234,25 +253,12 @@ impl<'a> Draft<'a> {
             }
         });
         if let Err(needs) = lacking(needs) {
-            self.pasts = Some(pasts);
+            self.pasts = Some((unheld, pasts));
             return Err(needs);
         }
+        self.leave_stuck(&mut steps, &stuck, &mut findings);
+        let plan = if steps.len() == all { unheld } else { self.settled(&steps) };
 
-        let (mut moves, mut wishes, editors) = (Vec::new(), Vec::new(), Editors::default());
-        for step in steps {
-            if self.groups[step.index].is_some_and(|group| stuck.contains(&group)) {
-                findings.push(crate::place::waits_for_group(step.unit.readings[0].at.clone()));
-                continue;
-            }
-            let updates = self.updates(&step);
-            match &step.unit.holder {
-                Holder::Marked(held) => moves.push(self.changes(&step, held, &updates)),
-                Holder::Deployed(target) => wishes
-                    .push(Wish { update: Arc::clone(&updates[0]), target: (**target).clone() }),
-            }
-        }
-        let moves =
-            moves.into_par_iter().map(|changes| Move::in_place(changes, &editors)).collect();
         findings.extend(self.survey.standing_findings());
         findings.extend(self.survey.stale_digests());
         let is_unknown = |outcome: &Outcome| {
@@ -264,8 +270,37 @@ impl<'a> Draft<'a> {
             .filter(|(.., outcome)| is_unknown(outcome))
             .map(|(named, ..)| named.policy.name.clone())
             .collect();
-        Ok(Plan { considered: self.units.len(), undecided, ..settle(self.survey, moves, wishes) }
+        Ok(Plan { considered: self.units.len(), undecided, ..plan }
             .reporting(self.survey, findings))
+    }
+
+    /// Takes out the steps whose group has an image that cannot move.
+    fn leave_stuck(
+        &self,
+        steps: &mut Vec<Step>,
+        stuck: &FxHashSet<usize>,
+        findings: &mut Vec<Finding>,
+    ) {
+        let waits =
+            |step: &mut Step| self.groups[step.index].is_some_and(|group| stuck.contains(&group));
+        let waiting = steps.extract_if(.., waits);
+        findings.extend(waiting.map(|step| waits_for_group(step.unit.readings[0].at.clone())));
+    }
+
+    /// The steps, placed and proven.
+    fn settled(&self, steps: &[Step]) -> Plan {
+        let (mut moves, mut wishes, editors) = (Vec::new(), Vec::new(), Editors::default());
+        for step in steps {
+            let updates = self.updates(step);
+            match &step.unit.holder {
+                Holder::Marked(held) => moves.push(self.changes(step, held, &updates)),
+                Holder::Deployed(target) => wishes
+                    .push(Wish { update: Arc::clone(&updates[0]), target: (**target).clone() }),
+            }
+        }
+        let moves =
+            moves.into_par_iter().map(|changes| Move::in_place(changes, &editors)).collect();
+        settle(self.survey, moves, wishes)
     }
 
     /// What a unit's owners agree on. `None` where anything stands in the way.

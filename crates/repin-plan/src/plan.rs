@@ -32,6 +32,9 @@ pub struct Plan {
     pub(crate) moves: Vec<Move>,
     #[serde(skip)]
     pub(crate) wishes: Vec<Wish>,
+    /// The moves that add an override.
+    #[serde(skip)]
+    pub(crate) overriding: Vec<Move>,
 }
 
 /// One image's step to a tag. Its changes are written together or not at all.

@@ -34,8 +34,20 @@ struct Rule {
     written: Text,
     /// `None` for all deployments.
     within: Option<FxHashSet<usize>>,
+    /// Where `in` has a name that means nothing: the deployments that it may have been meant for.
+    /// No later rule takes their images.
+    perhaps: FxHashSet<usize>,
     action: Action,
     write_back: WriteBack,
+}
+
+/// What the rules come to in one survey.
+#[derive(Default)]
+pub(crate) struct Bound {
+    pub units: Vec<Unit>,
+    pub findings: Vec<Finding>,
+    /// Each group and deployment in which the paths leave an image out.
+    pub left_out: FxHashSet<(String, usize)>,
 }
 
 enum Action {
@@ -49,10 +61,8 @@ enum Action {
 impl Survey {
     /// Whether some rule sends its changes by pull request.
     pub fn has_pull_request_rules(&self) -> bool {
-        self.rules.rules.iter().any(|rule| match &rule.action {
-            Action::Choose(named) | Action::Use(named) => named.deliver == Some(crate::Deliver::Pr),
-            Action::Ignore => false,
-        })
+        let mut all = self.rules.rules.iter().filter_map(Rule::named);
+        all.any(|named| named.deliver == Some(Deliver::Pr))
     }
 }
 
@@ -73,8 +83,10 @@ impl Rules {
         let (mut rules, mut findings, mut globs) =
             (Self::default(), Vec::new(), GlobSet::builder());
         // Among live Applications, a rule can only keep Image Updater's settings off an image.
-        let counts = |rule: &&config::Rule| rule.ignore || options.applications.is_none();
-        for rule in config.images.iter().filter(counts) {
+        let counts = |(rule, _): &&(config::Rule, _)| rule.ignore || options.applications.is_none();
+        let (mut unclear, mut spoken_for) = (Vec::new(), FxHashSet::default());
+        for (rule, fault) in config.rules()?.iter().filter(counts) {
+            findings.extend(fault.clone().map(|fault| Code::BadPolicy.of(fault)));
             let action = action(rule, catalog, options);
             findings.extend(action.as_ref().err().cloned());
             if let Some(wanted) = &rule.branch
@@ -88,12 +100,16 @@ impl Rules {
                 continue;
             }
             let mut within = FxHashSet::default();
-            for name in &rule.within {
+            for name in rule.within.iter().flatten() {
                 match fleet.select(name) {
                     Ok(selected) => within.extend(selected),
-                    Err(error) => findings.push(Code::BadPolicy.of(error.at(name.span()))),
+                    Err(error) => {
+                        findings.push(Code::BadPolicy.of(error.at(name.span())));
+                        unclear.push(rules.rules.len());
+                    }
                 }
             }
+            spoken_for.extend(within.iter().copied());
 
             if is_glob(&rule.image) {
                 globs.add(glob(&rule.image, &rule.image, false)?);
@@ -102,14 +118,17 @@ impl Rules {
                 let name = located(ImageName::parse(&rule.image).map_err(Into::into), &rule.image)?;
                 rules.by_name.entry(name).or_default().push(rules.rules.len());
             }
-            let (within, action) =
-                ((!rule.within.is_empty()).then_some(within), action.unwrap_or(Action::Ignore));
             rules.rules.push(Rule {
                 written: rule.image.0.clone(),
-                within,
-                action,
+                within: rule.within.is_some().then_some(within),
+                perhaps: FxHashSet::default(),
+                action: action.unwrap_or(Action::Ignore),
                 write_back: WriteBack::default(),
             });
+        }
+        for index in unclear {
+            let unnamed = (0..fleet.deployments.len()).filter(|one| !spoken_for.contains(one));
+            rules.rules[index].perhaps = unnamed.collect();
         }
         rules.globs = globs.build().map_err(Diagnostic::new)?;
         findings.extend(rules.add_image_updater(fleet, options, branch, is_deployed));
@@ -124,7 +143,14 @@ impl Rules {
         is_deployed: bool,
     ) -> Vec<Finding> {
         let mut findings = Vec::new();
-        for rule in fleet.updater_rules(options.live.as_ref().map_or(&[], |live| &live.objects)) {
+        let mut rules =
+            fleet.updater_rules(options.live.as_ref().map_or(&[], |live| &live.objects));
+        // The other live Applications are there only so that they do not move.
+        if options.applications.is_some() {
+            let served: FxHashSet<&str> = options.within.iter().map(String::as_str).collect();
+            rules.retain(|rule| rule.name.split(':').next().is_some_and(|id| served.contains(id)));
+        }
+        for rule in rules {
             let Some(image) = rule.image else {
                 findings
                     .extend(rule.policy.err().map(|error| Code::BadPolicy.of(error.at(rule.span))));
@@ -171,7 +197,8 @@ impl Rules {
             let written =
                 Text::derived(image.as_str(), &rule.span.map(Text::from).unwrap_or_default());
             self.of_updater.entry((rule.deployment, image)).or_insert(self.rules.len());
-            self.rules.push(Rule { written, within: None, action, write_back: rule.target });
+            let (perhaps, write_back) = (FxHashSet::default(), rule.target);
+            self.rules.push(Rule { written, within: None, perhaps, action, write_back });
         }
         findings
     }
@@ -203,22 +230,32 @@ impl Rules {
         named
             .chain(globbed)
             .filter(|&index| {
-                self.rules[index]
-                    .within
-                    .as_ref()
-                    .is_none_or(|within| within.contains(&deployed.deployment))
+                let Rule { within, perhaps, .. } = &self.rules[index];
+                within.as_ref().is_none_or(|within| within.contains(&deployed.deployment))
+                    || perhaps.contains(&deployed.deployment)
             })
             .min()
             .or(of_updater)
+    }
+
+    /// The policy that chooses for a deployed image here, if a rule does.
+    pub(crate) fn policy_of(&self, deployed: &Deployed) -> Option<&Policy> {
+        Some(&self.rules[self.first(deployed, &FxHashSet::default())?].named()?.policy)
+    }
+
+    /// Where the rule for a deployed image writes.
+    pub(crate) fn write_back_of(&self, deployed: &Deployed) -> WriteBack {
+        let rule = self.first(deployed, &FxHashSet::default());
+        rule.map(|index| self.rules[index].write_back.clone()).unwrap_or_default()
     }
 
     pub(crate) fn is_updaters(&self, deployment: usize, image: &ImageName) -> bool {
         self.of_updater.contains_key(&(deployment, image.clone()))
     }
 
-    pub(crate) fn bind(&self, survey: &Survey) -> (Vec<Unit>, Vec<Finding>) {
+    pub(crate) fn bind(&self, survey: &Survey) -> Bound {
         if self.rules.is_empty() {
-            return Default::default();
+            return Bound::default();
         }
         let deployed = Deployed::all(&survey.fleet, &survey.parsed, |_| true);
         let marked = survey.marked_images(&deployed);
@@ -229,17 +266,21 @@ impl Rules {
 
         let mut findings = self.unused(survey, matched.iter().map(|(rule, _)| *rule).collect());
         let is_bound = |(rule, one): &(usize, Deployed)| {
-            !matches!(self.rules[*rule].action, Action::Ignore)
+            self.rules[*rule].named().is_some()
+                && !self.rules[*rule].perhaps.contains(&one.deployment)
                 && !one.has_marker(survey)
                 && survey.is_selected(one.deployment)
                 && (survey.other_branch(one.deployment).is_none()
                     || self.rules[*rule].within.is_some())
-                && one.is_in_paths(survey)
         };
-        let matched: Vec<_> = matched.into_iter().filter(is_bound).collect();
-        let mut peers: FxHashMap<Option<ImageName>, FxHashSet<usize>> = FxHashMap::default();
-        for (_, one) in &matched {
-            peers.entry(one.name.clone()).or_default().insert(one.deployment);
+        let (matched, outside): (Vec<_>, Vec<_>) =
+            matched.into_iter().filter(is_bound).partition(|(_, one)| one.is_in_paths(survey));
+        let left_out = outside.iter().filter_map(|(rule, one)| {
+            Some((self.rules[*rule].named()?.group.clone()?, one.deployment))
+        });
+        let mut peers: FxHashMap<_, FxHashSet<usize>> = FxHashMap::default();
+        for (rule, one) in &matched {
+            peers.entry((*rule, one.name.clone())).or_default().insert(one.deployment);
         }
         let peers: FxHashMap<_, _> =
             peers.into_iter().map(|(name, set)| (name, Arc::new(set))).collect();
@@ -276,7 +317,7 @@ impl Rules {
             let target = Target {
                 write_back: rule.write_back.clone(),
                 is_named: !is_glob(&rule.written),
-                ..one.target(peers.get(&one.name).cloned().unwrap_or_default())
+                ..one.target(peers.get(&(index, one.name.clone())).cloned().unwrap_or_default())
             };
             let owners = vec![Owner { policy, automation: automation.cloned() }];
             units.push(Unit {
@@ -286,13 +327,15 @@ impl Rules {
                 holder: Holder::Deployed(Box::new(target)),
             });
         }
-        (units, findings)
+        Bound { units, findings, left_out: left_out.collect() }
     }
 
     fn unused(&self, survey: &Survey, used: FxHashSet<usize>) -> Vec<Finding> {
-        let idle = self.rules.iter().enumerate().filter(|(index, rule)| {
-            !used.contains(index) && !matches!(rule.action, Action::Ignore)
-        });
+        let idle = self
+            .rules
+            .iter()
+            .enumerate()
+            .filter(|(index, rule)| !used.contains(index) && rule.named().is_some());
         let help = "name the image as `repin images` shows it; an earlier rule may take it, and a glob passes over images that have a marker";
         let findings = idle.filter_map(|(_, rule)| {
             Some(Code::UnusedRule.at(
@@ -309,6 +352,13 @@ impl Rules {
 }
 
 impl Rule {
+    fn named(&self) -> Option<&Named> {
+        match &self.action {
+            Action::Choose(named) | Action::Use(named) => Some(named),
+            Action::Ignore => None,
+        }
+    }
+
     fn policy_for(&self, written: &str, name: ImageName) -> Option<Arc<Named>> {
         match &self.action {
             Action::Ignore => None,

@@ -21,6 +21,17 @@ pub(crate) struct Unit {
     pub deployments: Vec<usize>,
 }
 
+impl Unit {
+    pub(crate) fn group(&self) -> Option<&String> {
+        self.owners.iter().find_map(|owner| owner.policy.group.as_ref())
+    }
+
+    /// Its group, with each deployment in which that moves as one.
+    pub(crate) fn memberships(&self) -> impl Iterator<Item = (String, usize)> {
+        self.deployments.iter().filter_map(|&deployment| Some((self.group()?.clone(), deployment)))
+    }
+}
+
 pub(crate) enum Holder {
     /// Each pin's index in the survey, and the index of its reading.
     Marked(Vec<(usize, usize)>),

@@ -23,6 +23,6 @@ pub use outcome::{Choice, Dropped, KeptBack, Outcome, Story, Verdict, Why};
 pub use policy::{
     DigestRule, Direction, Exclusion, Filter, Guards, Level, Order, Policy, PolicyError,
 };
-pub use shape::{compare_versions, is_version, jump};
+pub use shape::{compare_releases, compare_versions, is_version, jump};
 pub use snapshot::Snapshot;
 pub use tags::{TagList, TagListBuilder};

@@ -38,6 +38,20 @@ pub fn compare_versions(a: &str, b: &str) -> Option<Ordering> {
     (a.shape == b.shape).then(|| a.place.cmp(&b.place))
 }
 
+/// [`compare_versions`], and between shapes by the numbers that both have, where those differ:
+/// `v1.2.0` comes before `1.3-alpine`.
+pub fn compare_releases(a: &str, b: &str) -> Option<Ordering> {
+    compare_versions(a, b).or_else(|| {
+        let (a, b) = (Versioned::parse(a)?, Versioned::parse(b)?);
+        let line =
+            |of: &Versioned| (of.shape.prefix.trim_end_matches('v').to_owned(), of.shape.notation);
+        // A lone number may count builds.
+        let parts = Some(a.shape.parts.min(b.shape.parts)).filter(|&parts| parts > 1)?;
+        let order = a.place.numbers[..parts].cmp(&b.place.numbers[..parts]);
+        (line(&a) == line(&b) && order.is_ne()).then_some(order)
+    })
+}
+
 /// The size of the jump between two tags, up or down, if both are versions and they differ.
 pub fn jump(from: &str, to: &str) -> Option<Level> {
     let (from, to) = (Versioned::parse(from)?, Versioned::parse(to)?);

@@ -53,6 +53,12 @@ impl Request<'_> {
                     };
                     found.push((rank, self.parts(root, keys.to_vec())));
                 }
+            } else if running.tag.and_then(|tag| tag.strip_prefix('v')) == Some(text)
+                && key.contains("tag")
+            {
+                // The chart puts the `v` in front.
+                let bare = self.want.tag.strip_prefix('v').filter(|_| self.want.digest.is_none());
+                found.push((3, bare.map(|bare| vec![(keys.to_vec(), self.part(bare, Part::Tag))])));
             } else if is_name(text) && matches!(key.as_str(), "repository" | "image" | "name") {
                 let tag = [holder, &[Key::Name("tag".into())]].concat();
                 let has_tag =

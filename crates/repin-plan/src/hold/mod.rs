@@ -10,8 +10,8 @@ use repin_source::{File, TreePath};
 use rustc_hash::FxHashMap;
 
 use crate::draft::Step;
-use crate::units::Reading;
-use crate::{Code, Finding, Severity, Survey};
+use crate::units::{Holder, Reading};
+use crate::{Code, Finding, Plan, Severity, Survey};
 
 /// The commits that led to the tree being planned.
 pub trait History {
@@ -92,8 +92,17 @@ enum Past {
 pub(crate) struct Pasts(FxHashMap<(usize, usize), Past>);
 
 impl Pasts {
-    pub(crate) fn read(survey: &Survey, steps: &[Step], history: &dyn History) -> Self {
-        Self(walk::pasts(survey, steps, history))
+    /// `plan` is what the steps come to if none is held.
+    pub(crate) fn read(
+        survey: &Survey,
+        steps: &[Step],
+        plan: &Plan,
+        history: &dyn History,
+    ) -> Self {
+        let ruled = steps.iter().filter(|step| matches!(step.unit.holder, Holder::Deployed(_)));
+        let units: Vec<usize> = ruled.map(|step| step.index).collect();
+        let overrides = plan.overrides(survey).map(|(wish, span)| (units[wish], span));
+        Self(walk::pasts(survey, steps, &overrides.collect(), history))
     }
 
     /// The finding that keeps a unit where it is, if there is one.

@@ -65,11 +65,15 @@ impl<'a> Difference<'a> {
 }
 
 type States = FxHashMap<TreePath, Rc<State>>;
+/// The files at one point of history.
+type Moment<'a> = &'a dyn Fn(&TreePath) -> Rc<State>;
 
 /// Where a value may stand. The address of a span is looked up when it is first needed.
 enum Place {
     At(Span, OnceCell<String>),
     Address(TreePath, String),
+    /// Where the plan adds an override, in the edited file. One that was removed stood there too.
+    Added(Span, Rc<State>),
 }
 
 impl Place {
@@ -79,7 +83,7 @@ impl Place {
 
     fn path(&self) -> &TreePath {
         match self {
-            Self::At(span, _) => span.path(),
+            Self::At(span, _) | Self::Added(span, _) => span.path(),
             Self::Address(path, _) => path,
         }
     }
@@ -93,6 +97,7 @@ impl Place {
                     .to_owned()
             }),
             Self::Address(_, address) => address,
+            Self::Added(span, edited) => edited.addresses().find(span).unwrap_or_default(),
         }
     }
 }
@@ -120,8 +125,12 @@ struct Trail<'a> {
     /// A person's last change, with all that such changes replaced.
     changed: Option<Changed>,
     replaced: Vec<Version>,
+    /// The addresses that were other ones at this point of the walk.
+    former: Renames,
     is_open: bool,
 }
+
+type Renames = FxHashMap<String, String>;
 
 impl Trail<'_> {
     fn places(&self) -> impl Iterator<Item = &Place> {
@@ -129,12 +138,16 @@ impl Trail<'_> {
     }
 
     /// `None` where the pin is not there.
-    fn version(&self, now: &States, then: &dyn Fn(&TreePath) -> Rc<State>) -> Option<Version> {
+    fn version(&self, now: &States, then: Moment, renames: &Renames) -> Option<Version> {
         let value = |place: &Place| {
-            then(place.path())
-                .addresses()
-                .get(place.address(now))
-                .map(|text| value_of(text).to_owned())
+            let state = then(place.path());
+            let is_as_now = now.get(place.path()).is_some_and(|now| Rc::ptr_eq(now, &state));
+            if state.file.is_none() || (is_as_now && matches!(place, Place::Added(..))) {
+                return None;
+            }
+            let address = place.address(now);
+            let address = renames.get(address).map_or(address, String::as_str);
+            state.addresses().get(address).map(|text| value_of(text).to_owned())
         };
         let digest = self
             .digest
@@ -150,6 +163,20 @@ impl Trail<'_> {
             tag: Some(reference.tag.unwrap_or(reference.name).to_owned()),
             digest: reference.digest.map(Into::into).or(digest),
         })
+    }
+
+    /// Goes after each value whose container, object or list item had another name at `earlier`.
+    fn follow_renames(&mut self, now: &States, later: Moment, earlier: Moment) {
+        for place in self.tags.iter().chain(&self.digest) {
+            let (later, earlier) = (later(place.path()), earlier(place.path()));
+            if matches!(place, Place::At(..)) && !Rc::ptr_eq(&later, &earlier) {
+                let own = place.address(now);
+                let address = self.former.get(own).map_or(own, String::as_str);
+                if let Some(former) = earlier.addresses().renamed(later.addresses(), address) {
+                    self.former.insert(own.to_owned(), former.to_owned());
+                }
+            }
+        }
     }
 
     /// Whether the commit surely left the value alone, which spares parsing most versions of a file.
@@ -178,9 +205,19 @@ struct Walk<'a> {
 pub(super) fn pasts(
     survey: &Survey,
     steps: &[Step],
+    overrides: &FxHashMap<usize, Span>,
     history: &dyn History,
 ) -> FxHashMap<(usize, usize), Past> {
-    let trails: Vec<Trail> = steps.iter().flat_map(|step| trails(survey, step)).collect();
+    let mut trails: Vec<Trail> = steps.iter().flat_map(|step| trails(survey, step)).collect();
+    let mut edited = States::default();
+    for trail in &mut trails {
+        if let Some(span) = overrides.get(&trail.key.0) {
+            let file = || State::of(Some(Arc::clone(span.file())));
+            let state = edited.entry(span.path().clone()).or_insert_with(file);
+            trail.tags.insert(0, Place::Added(span.clone(), Rc::clone(state)));
+        }
+    }
+    trails.retain(|trail| trail.places().next().is_some());
     if trails.is_empty() {
         return FxHashMap::default();
     }
@@ -259,8 +296,17 @@ impl Walk<'_> {
             if !is_new && trail.is_untouched(&differences) {
                 continue;
             }
-            match (!is_new).then(|| trail.version(&self.now, &earlier)).flatten() {
-                Some(old) if Some(&old) == trail.version(&self.now, &after).as_ref() => {}
+            let step = (!is_new).then(|| {
+                // The commits that were passed over may have renamed something too.
+                let now = |path: &TreePath| self.now.get(path).cloned().unwrap_or_default();
+                trail.follow_renames(&self.now, &now, &after);
+                let new = trail.version(&self.now, &after, &trail.former);
+                trail.follow_renames(&self.now, &after, &earlier);
+                (trail.version(&self.now, &earlier, &trail.former), new)
+            });
+            let (old, new) = step.unwrap_or_default();
+            match old {
+                Some(old) if Some(&old) == new.as_ref() => {}
                 Some(old)
                     if !revision.is_update || (trail.is_promoted && trail.changed.is_none()) =>
                 {
@@ -300,7 +346,7 @@ impl Walk<'_> {
             let Some(Changed { commit, number, time }) = &trail.changed else {
                 return failure.filter(|_| trail.is_open).map(|why| Past::Unknown(why.to_owned()));
             };
-            let current = trail.version(&self.now, &now)?;
+            let current = trail.version(&self.now, &now, &Renames::default())?;
             let is_edited = |place: &Place| {
                 let later = self
                     .policy_versions
@@ -309,10 +355,10 @@ impl Walk<'_> {
                 let then =
                     later.map_or_else(|| committed(place.path()), |(_, state)| Rc::clone(state));
                 let whole = policy_of(place.address(&self.now));
-                !then.addresses().below(whole).eq(now(place.path()).addresses().below(whole))
+                !then.addresses().has_same(now(place.path()).addresses(), whole)
             };
             // What is not committed yet is nobody's change.
-            if trail.version(&self.now, &committed).as_ref() != Some(&current)
+            if trail.version(&self.now, &committed, &Renames::default()).as_ref() != Some(&current)
                 || trail.policy.iter().any(is_edited)
                 || is_edited_elsewhere(trail.named, *time, history)
             {
@@ -349,22 +395,23 @@ fn is_edited_elsewhere(named: &Named, time: i64, history: &dyn History) -> bool 
             .iter()
             .filter_map(|span| now.find(span))
             .map(policy_of)
-            .any(|whole| !then.below(whole).eq(now.below(whole)))
+            .any(|whole| !then.has_same(&now, whole))
     };
     named.edited_at.is_some_and(|edited| edited > time)
         || sources.chunk_by(|a, b| a.same_file(b)).any(is_edited)
 }
 
-/// The part of an address that takes in a whole policy: an ImagePolicy's spec, or a rule.
+/// The part of an address that takes in a whole policy: an ImagePolicy's spec, a rule, or Image
+/// Updater's settings.
 fn policy_of(address: &str) -> &str {
-    let end = if address.starts_with("ImagePolicy/") {
-        address.find("|.spec").map(|at| at + "|.spec".len())
-    } else {
-        None
+    let through = |part: &str| address.find(part).map(|at| &address[..at + part.len()]);
+    let whole = match address.split(['/', '[']).next().unwrap_or_default() {
+        "ImagePolicy" => through(".spec."),
+        "|.images" => address.strip_suffix("image"),
+        "ImageUpdater" => address.strip_suffix("imagename"),
+        _ => through("argocd-image-updater.argoproj.io/"),
     };
-    let rule =
-        || address.strip_suffix("image").filter(|_| address.starts_with("|.images[")).map(str::len);
-    &address[..end.or_else(rule).unwrap_or(address.len())]
+    whole.unwrap_or(address)
 }
 
 fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
@@ -441,10 +488,11 @@ fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
                 .is_some_and(|tag| survey.is_promoted(&step.owner.policy.policy, tag)),
             changed: None,
             replaced: Vec::new(),
+            former: Renames::default(),
             is_open: true,
         }
     });
-    each.filter(|trail| trail.places().next().is_some()).collect()
+    each.collect()
 }
 
 /// Where the tag of a value came from, and then where the tags that it hides did.

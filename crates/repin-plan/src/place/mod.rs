@@ -26,6 +26,8 @@ pub(crate) struct Move {
     pub aims: Vec<Wish>,
     /// The index of each aim among all wishes.
     wishes: Vec<usize>,
+    /// For each wish that it adds an override for: which splice holds its new text, and where.
+    overrides: Vec<(usize, usize, Range<usize>)>,
 }
 
 pub(crate) type Editors = Memo<TreePath, Arc<Editor>>;
@@ -43,8 +45,32 @@ impl Move {
         Self { changes, ..one }
     }
 
+    /// A change at a place that repin chose, and that reaches nothing.
+    fn idle(&self) -> Option<&Change> {
+        let would_show = self.aims.iter().all(|wish| wish.target.is_rendered);
+        self.changes.iter().find(|change| {
+            change.proof == Proof::NoEffect || (would_show && change.effects.is_empty())
+        })
+    }
+
     fn group(&self) -> Option<usize> {
         self.changes.iter().find_map(|change| change.update.group)
+    }
+}
+
+impl Plan {
+    /// Each override's value in the edited tree, with the index of the wish that it is for.
+    pub(crate) fn overrides(&self, survey: &Survey) -> impl Iterator<Item = (usize, Span)> {
+        let (mut splices, mut values) = (Vec::new(), Vec::new());
+        for one in &self.overriding {
+            let first = splices.len();
+            values.extend(one.overrides.iter().map(|(wish, at, value)| (*wish, first + at, value)));
+            splices.extend(one.splices.iter().cloned());
+        }
+        let placed = survey.fleet.tree().edited(&splices).map(|(_, placed)| placed);
+        let placed = placed.unwrap_or_default();
+        (values.into_iter())
+            .filter_map(move |(wish, at, value)| Some((wish, placed.get(at)?.slice(value.clone()))))
     }
 }
 
@@ -70,11 +96,8 @@ pub(crate) fn settle(survey: &Survey, mut given: Vec<Move>, wishes: Vec<Wish>) -
         }
         let (mut moves, mut chosen): (Vec<Move>, Vec<Move>) =
             proven.moves.into_iter().partition(|one| one.aims.is_empty());
-        for one in chosen
-            .extract_if(.., |one| one.changes.iter().any(|change| change.proof == Proof::NoEffect))
-        {
-            let idle = one.changes.iter().find(|change| change.proof == Proof::NoEffect);
-            idle.inspect(|change| {
+        for one in chosen.extract_if(.., |one| one.idle().is_some()) {
+            one.idle().inspect(|change| {
                 placer.reject(&one, &without_effect(change), std::slice::from_ref(&change.update))
             });
             is_settled = false;
@@ -94,13 +117,15 @@ pub(crate) fn settle(survey: &Survey, mut given: Vec<Move>, wishes: Vec<Wish>) -
             let mut changes: Vec<Change> =
                 moves.iter().chain(&chosen).flat_map(|one| one.changes.iter().cloned()).collect();
             changes.sort_by(|a, b| a.span.cmp(&b.span));
-            let wishes = chosen.into_iter().flat_map(|one| one.aims).collect();
+            let wishes = chosen.iter_mut().flat_map(|one| std::mem::take(&mut one.aims)).collect();
+            chosen.retain(|one| !one.overrides.is_empty());
             return Plan {
                 changes,
                 findings,
                 edits: proven.edits,
                 moves,
                 wishes,
+                overriding: chosen,
                 ..Plan::default()
             };
         }

@@ -214,6 +214,7 @@ impl<'a> Placer<'a> {
             let (mut one, mut seen) = (Move::default(), FxHashSet::default());
             for (want, splice, value) in added.values {
                 one.wishes.push(trying[want]);
+                one.overrides.push((trying[want], splice, value.clone()));
                 if seen.insert((splice, value.clone())) {
                     one.changes.push(self.hiding(
                         &self.wishes[trying[want]],

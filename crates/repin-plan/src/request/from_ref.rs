@@ -6,12 +6,15 @@ use crate::place::Target;
 use crate::targets::Deployed;
 use crate::units::{self, Holder, Unit};
 use crate::{Code, Finding, Survey};
-use repin_policy::{Choice, Digest, ImageName, Reference, is_tag};
-use repin_source::{Diagnostic, Memo};
-use rustc_hash::FxHashMap;
+use repin_policy::{Choice, Digest, ImageName, Policy, Reference, is_tag};
+use repin_source::{Diagnostic, Memo, Span, TreePath};
+use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
 
-use super::{How, Item, Request, is_named};
+use super::{How, Item, Request, is_named, is_outranked};
+
+/// The addresses of each file, by whether it is this branch's.
+type Files = Memo<(bool, TreePath), Arc<Addresses>>;
 
 impl Survey {
     /// Gives each pin the value that it has in `other`, a survey of the revision `name`. Markers stay.
@@ -37,11 +40,10 @@ impl Survey {
         }
         request.findings.extend(cut);
 
-        let ruled = self.rules.bind(self).0.into_iter().filter_map(|unit| {
-            if let Holder::Deployed(target) = unit.holder { Some(*target) } else { None }
-        });
-        let ruled: Vec<Target> =
-            ruled.inspect(|target| known.push(target.reference().name.into())).collect();
+        request.findings.extend(self.only_there(other, name, images, &addresses));
+
+        let ruled = self.unmarked_pins(other, images);
+        known.extend(ruled.iter().map(|(target, _)| target.reference().name.into()));
         let index: FxHashMap<&str, usize> = other
             .fleet
             .deployments
@@ -50,17 +52,19 @@ impl Survey {
             .map(|(index, theirs)| (theirs.id.as_str(), index))
             .collect();
         let theirs = Deployed::all(&other.fleet, &other.parsed, |_| !ruled.is_empty());
-        for targets in ruled.chunk_by(|a, b| a.deployment == b.deployment) {
-            let id = &self.fleet.deployments[targets[0].deployment].id;
+        for targets in ruled.chunk_by(|(a, _), (b, _)| a.deployment == b.deployment) {
+            let id = &self.fleet.deployments[targets[0].0.deployment].id;
             let start =
                 theirs.partition_point(|one| Some(&one.deployment) < index.get(id.as_str()));
             let count = theirs[start..]
                 .iter()
                 .take_while(|one| Some(&one.deployment) == index.get(id.as_str()))
                 .count();
-            let named =
-                targets.iter().filter(|target| is_named(target.reference().name, images)).cloned();
-            request.take(named, &theirs[start..start + count], &format!("{id} on {name}"));
+            request.take(
+                targets.iter().cloned(),
+                &theirs[start..start + count],
+                &format!("{id} on {name}"),
+            );
         }
         match images
             .iter()
@@ -70,6 +74,80 @@ impl Survey {
                 .with_help("`repin check -o json` lists the pins")),
             None => Ok(request),
         }
+    }
+
+    /// The images with no marker that a rule of either branch is for, or else those in `images`.
+    fn unmarked_pins(&self, other: &Self, images: &[String]) -> Vec<(Target, Option<&Policy>)> {
+        let key = |survey: &Self, deployment: usize, name: &str| {
+            (survey.fleet.deployments[deployment].id.clone(), name.to_owned())
+        };
+        let mut ruled = FxHashSet::default();
+        for survey in [self, other] {
+            for unit in survey.rules.bind(survey).units {
+                if let Holder::Deployed(target) = unit.holder {
+                    ruled.insert(key(survey, target.deployment, target.reference().name));
+                }
+            }
+        }
+        let is_wanted = |index| {
+            self.is_selected(index)
+                && self.other_branch(index).is_none()
+                && !(ruled.is_empty() && images.is_empty())
+        };
+        let mut all = Deployed::all(&self.fleet, &self.parsed, is_wanted);
+        all.retain(|one| {
+            let name = one.reference().name;
+            is_named(name, images)
+                && (!images.is_empty() || ruled.contains(&key(self, one.deployment, name)))
+                && !one.has_marker(self)
+                && one.is_in_paths(self)
+        });
+        let mut peers: FxHashMap<_, Arc<FxHashSet<usize>>> = FxHashMap::default();
+        for one in &all {
+            Arc::make_mut(peers.entry(&one.name).or_default()).insert(one.deployment);
+        }
+        let target = |one: &Deployed| {
+            let peers = peers.get(&one.name).cloned().unwrap_or_default();
+            let write_back = self.rules.write_back_of(one);
+            (Target { write_back, ..one.target(peers) }, self.rules.policy_of(one))
+        };
+        all.iter().map(target).collect()
+    }
+
+    /// A note for each pin of `other` that has no counterpart here, such as a new override.
+    fn only_there(
+        &self,
+        other: &Self,
+        name: &str,
+        images: &[String],
+        addresses: &Files,
+    ) -> Vec<Finding> {
+        let is_everything =
+            images.is_empty() && self.options.paths.is_empty() && self.options.within.is_empty();
+        let theirs = other.pins.iter().map(|pin| &pin.marked.value).filter(|_| is_everything);
+        let alone = theirs.filter(|value| {
+            let address = other.addresses(false, value.path(), addresses);
+            let own = self.addresses(true, value.path(), addresses);
+            address.find(value).is_some_and(|address| own.get(address).is_none())
+        });
+        let note = |value: &Span| {
+            Code::PassedOver.at(
+                None,
+                format!(
+                    "{name} has {} at {value}, and this branch has no such place",
+                    value.as_str()
+                ),
+                "set it with `repin set`, or bring the rest of that change here first",
+            )
+        };
+        alone.map(note).collect()
+    }
+
+    fn addresses(&self, is_ours: bool, path: &TreePath, known: &Files) -> Arc<Addresses> {
+        known.get_or(&(is_ours, path.clone()), || {
+            let file = self.fleet.tree().read(path);
+            Arc::new(file.map(|file| Addresses::of(&file)).unwrap_or_default())
+        })
     }
 
     /// The image that a unit of markers is of, going by its policy or else by its own text.
@@ -93,27 +171,14 @@ impl Survey {
         image: Option<String>,
         other: &Self,
         revision: &str,
-        addresses: &Memo<(bool, repin_source::TreePath), Arc<Addresses>>,
+        addresses: &Files,
     ) -> Result<Option<Item>, Finding> {
         let Holder::Marked(held) = &unit.holder else { return Ok(None) };
         let mut values = Vec::new();
         for &(index, _) in held {
             let (pin, path) = (&self.pins[index].marked, self.pins[index].marked.value.path());
-            let read = |is_ours: bool, survey: &Self| {
-                addresses.get_or(&(is_ours, path.clone()), || {
-                    Arc::new(
-                        survey
-                            .fleet
-                            .tree()
-                            .read(path)
-                            .map(|file| Addresses::of(&file))
-                            .unwrap_or_default(),
-                    )
-                })
-            };
-            let theirs = read(true, self)
-                .find(&pin.value)
-                .and_then(|address| read(false, other).get(address).cloned());
+            let theirs = (self.addresses(true, path, addresses).find(&pin.value))
+                .and_then(|address| other.addresses(false, path, addresses).get(address).cloned());
             let new = theirs
                 .as_ref()
                 .map(|text| value_of(text))
@@ -148,10 +213,12 @@ impl Survey {
             (tag_of(index, self.pins[*index].marked.value.as_str()), tag_of(index, new))
         });
         let digest = values.iter().find_map(|(_, new)| Digest::parse(new.rsplit('@').next()?).ok());
-        let named = self.pins[*first].policy.as_ref().map(|named| named.policy.subject.clone());
+        let policy = self.pins[*first].policy.as_ref().map(|named| &named.policy);
+        let named = policy.map(|policy| policy.subject.clone());
         Ok(Some(Item {
             subject: named.or_else(|| Some(ImageName::parse(image.as_ref()?).ok()?.into())),
             image: image.unwrap_or_else(|| self.pins[*first].marked.marker.name.clone()),
+            is_outranked: is_outranked(tag.as_deref().unwrap_or_default(), from.as_deref(), policy),
             from,
             to: Choice { tag: tag.unwrap_or_default().into(), digest },
             at: Some(self.pins[*first].marked.value.clone()),

@@ -6,7 +6,8 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use repin_policy::{
-    Choice, Digest, Facts, ImageName, Need, Reference, Story, Subject, compare_versions, is_tag,
+    Choice, Digest, Facts, ImageName, Need, Order, Policy, Reference, Story, Subject,
+    compare_releases, is_tag,
 };
 use repin_source::{Diagnostic, Span, nearest};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -31,6 +32,8 @@ struct Item {
     subject: Option<Subject>,
     from: Option<String>,
     to: Choice,
+    /// Whether the image's policy ranks `to` below `from`.
+    is_outranked: bool,
     at: Option<Span>,
     deployments: Vec<usize>,
     how: How,
@@ -47,7 +50,7 @@ impl Survey {
     /// Makes the deployments that `within` names run `images`, each `[OLD=]NAME:TAG[@DIGEST]`.
     pub fn set(&self, images: &[String], within: &[String]) -> Result<Request<'_>, Diagnostic> {
         let (peers, deployed) = self.deployed_in(within)?;
-        let mut request = Request::new(self, false);
+        let (mut request, mut named) = (Request::new(self, false), FxHashSet::default());
         for argument in images {
             let (old, new) = argument
                 .split_once('=')
@@ -64,12 +67,14 @@ impl Survey {
             if running.is_empty() {
                 return Err(not_run(old.unwrap_or(new.name), within, &deployed));
             }
+            if !named.insert(name.clone()) {
+                return Err(Diagnostic::new(format!("`{name}` is given twice"))
+                    .with_help("give one tag for each image"));
+            }
             let rename = (renamed != name).then(|| new.name.to_owned());
             request.items.extend(running.iter().map(|one| {
-                self.item(
-                    Target { rename: rename.clone(), ..one.target(Arc::clone(&peers)) },
-                    to.clone(),
-                )
+                let target = Target { rename: rename.clone(), ..one.target(Arc::clone(&peers)) };
+                self.item(target, to.clone(), None)
             }));
         }
         Ok(request)
@@ -95,10 +100,8 @@ impl Survey {
             }
         }
         let mut request = Request::new(self, true);
-        let targets = targets
-            .iter()
-            .filter(|one| is_named(one.reference().name, images))
-            .map(|one| one.target(Arc::clone(&peers)));
+        let targets = targets.iter().filter(|one| is_named(one.reference().name, images));
+        let targets = targets.map(|one| (one.target(Arc::clone(&peers)), self.policy_of(one)));
         request.take(targets, &sources, &from[0]);
         Ok(request)
     }
@@ -131,13 +134,20 @@ impl Survey {
         Ok((Arc::new(all), deployed))
     }
 
-    fn item(&self, target: Target, to: Choice) -> Item {
+    /// The policy of a deployed image's marker, or else of its rule.
+    fn policy_of(&self, one: &Deployed) -> Option<&Policy> {
+        let marked = self.pin_of(&one.version()).and_then(|pin| pin.policy.as_ref());
+        marked.map(|named| &named.policy).or_else(|| self.rules.policy_of(one))
+    }
+
+    fn item(&self, target: Target, to: Choice, policy: Option<&Policy>) -> Item {
         let now = target.reference();
         let image = target.rename.clone().unwrap_or_else(|| now.name.to_owned());
-        let (from, at) = (now.tag.map(Into::into), target.telling().span());
+        let (from, at) = (now.tag.map(String::from), target.telling().span());
         Item {
             subject: ImageName::parse(&image).ok().map(Subject::from),
             image,
+            is_outranked: is_outranked(&to.tag, from.as_deref(), policy),
             from,
             to,
             at,
@@ -153,12 +163,17 @@ impl<'a> Request<'a> {
     }
 
     /// Gives each target what `sources`, the images of `from`, have under its name.
-    fn take(&mut self, targets: impl Iterator<Item = Target>, sources: &[Deployed], from: &str) {
+    fn take(
+        &mut self,
+        targets: impl Iterator<Item = (Target, Option<&'a Policy>)>,
+        sources: &[Deployed],
+        from: &str,
+    ) {
         let mut by_name: FxHashMap<&ImageName, Vec<&Deployed>> = FxHashMap::default();
         sources.iter().for_each(|source| {
             source.name.iter().for_each(|name| by_name.entry(name).or_default().push(source))
         });
-        for target in targets {
+        for (target, policy) in targets {
             let (name, at) = (target.reference().name, target.telling().span());
             let mut candidates = ImageName::parse(name)
                 .ok()
@@ -180,7 +195,10 @@ impl<'a> Request<'a> {
             versions.dedup();
             match (&versions[..], candidates.first().and_then(|source| choice(source.reference())))
             {
-                ([_], Some(to)) => self.items.push(self.survey.item(target, to)),
+                ([_], Some(to)) => {
+                    let policy = policy.or_else(|| self.survey.policy_of(candidates[0]));
+                    self.items.push(self.survey.item(target, to, policy));
+                }
                 ([_], None) if candidates[0].image.reference == target.image.reference => {}
                 ([], _) | ([_], None) => self.findings.push(Code::PassedOver.at(
                     at,
@@ -246,7 +264,7 @@ impl<'a> Request<'a> {
             .from
             .as_ref()
             .filter(|from| self.is_promotion && !self.survey.options.force && ***from != **tag)
-            && is_older(tag, from, item.subject.as_ref(), facts)?
+            && (item.is_outranked || is_older(tag, from, item.subject.as_ref(), facts)?)
         {
             return Ok(Err(Code::WouldDowngrade.at(
                 item.at.clone(),
@@ -283,6 +301,13 @@ impl<'a> Request<'a> {
     }
 }
 
+fn is_outranked(tag: &str, current: Option<&str>, policy: Option<&Policy>) -> bool {
+    // Byte order puts hashes and placeholders anywhere, so it tells nothing of age.
+    let telling = policy.filter(|policy| !matches!(policy.order, Order::Alphabetical(_)));
+    telling.zip(current).and_then(|(policy, current)| policy.compare(tag, current))
+        == Some(Ordering::Less)
+}
+
 /// Whether `tag` is known to be older than `current`: as a version, or else by the registry's times.
 fn is_older(
     tag: &str,
@@ -290,7 +315,7 @@ fn is_older(
     subject: Option<&Subject>,
     facts: &Facts,
 ) -> Result<bool, Vec<Need>> {
-    match (compare_versions(tag, current), subject) {
+    match (compare_releases(tag, current), subject) {
         (Some(order), _) => Ok(order == Ordering::Less),
         (None, Some(subject)) if is_tag(tag) && is_tag(current) => {
             Ok(crate::hold::is_newer(current, tag, subject, facts)? == Some(true))

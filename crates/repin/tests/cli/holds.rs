@@ -2,8 +2,8 @@
 
 use repin_testkit::git::{Repo, Sandbox};
 
-use crate::rules::{deployed, overlays};
-use crate::support::{Repin, marker, policy};
+use crate::rules::{application, chart, deployed, overlays};
+use crate::support::{Repin, marker, policy, workload};
 
 const APP: &str = "ghcr.io/acme/app";
 const HELD: [&str; 1] = ["held a.yaml:1"];
@@ -173,4 +173,33 @@ fn an_override_stands_whether_it_was_added_or_removed() {
         [&deployed(&repo, "staging")[0], &deployed(&repo, "production")[0]],
         ["app:1.1.0", "app:1.0.0"]
     );
+}
+
+#[test]
+fn a_removed_override_of_a_chart_stands_until_the_settings_are_edited() {
+    let sandbox = Sandbox::new();
+    let repo = chart(&sandbox, "");
+    let list = format!("image-list: {APP}");
+    let declare =
+        |ignored| application("a", "chart", "", &[&list, "write-back-method: git", ignored]);
+    repo.write("argocd/a.yaml", declare("ignore-tags: a")).commit("Set up");
+    repo.json("update --commit").exits(0);
+    repo.git(&["revert", "--no-edit", "HEAD"]);
+    assert_eq!(repo.json("plan").exits(0).findings(), ["held chart/values.yaml:2"]);
+    repo.write("argocd/a.yaml", declare("ignore-tags: b")).commit("Edit the settings");
+    assert_eq!(repo.json("plan").exits(0).changes().len(), 1);
+}
+
+#[test]
+fn a_revert_stands_when_its_workload_is_renamed_and_rules_are_put_before_its_own() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let rule = format!("- {{image: {APP}, semver: 1.x}}\n");
+    repo.write("repin.yaml", format!("images:\n{rule}")).commit("Set up");
+    repo.json("update --commit").exits(0);
+    repo.git(&["revert", "--no-edit", "HEAD"]);
+    repo.write("base/all.yaml", workload("shop", &format!("{APP}:1.0.0"))).commit("Rename");
+    let first = format!("- {{image: {APP}, in: [staging], ignore: true}}\n");
+    repo.write("repin.yaml", format!("images:\n{first}{rule}")).commit("Leave staging alone");
+    assert_eq!(repo.json("plan").exits(0).findings(), ["held base/all.yaml:11"]);
 }

@@ -81,6 +81,8 @@ fn a_request_that_is_unclear_is_refused_with_the_choices() {
     assert!(said("set app:2 --in staging").contains("it runs `ghcr.io/acme/app`"));
     assert!(said(&format!("set {APP} --in staging")).contains("is not IMAGE:TAG"));
     assert!(said(&format!("set {APP}:2")).contains("--in"));
+    let twice = repo.json(&format!("set {APP}:2 {APP}:3 --in staging")).exits(2).json();
+    assert_eq!(twice["error"]["message"], format!("`{APP}` is given twice"));
 
     let ran = repo.json(&format!("set {APP}:2 --in clusters/west:shop")).exits(0);
     assert_eq!(
@@ -94,7 +96,8 @@ fn a_request_that_is_unclear_is_refused_with_the_choices() {
 fn from_ref_takes_what_rules_bind_too() {
     let sandbox = Sandbox::new();
     let repo = overlays(&sandbox);
-    repo.write("repin.yaml", format!("images: [{{image: {APP}, semver: 1.x}}]")).commit("Set up");
+    let rule = format!("images: [{{image: {APP}, branch: release, semver: 1.x}}]");
+    repo.write("repin.yaml", rule).commit("Set up");
     repo.git(&["switch", "-c", "release"]);
     repo.json(&format!("set {APP}:1.1.0 --in staging --commit")).exits(0);
     repo.git(&["switch", "main"]);
@@ -103,6 +106,47 @@ fn from_ref_takes_what_rules_bind_too() {
         [&deployed(&repo, "staging")[0], &deployed(&repo, "production")[0]],
         ["app:1.1.0", "app:1.0.0"]
     );
+}
+
+#[test]
+fn from_ref_pairs_values_whatever_their_order() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    let item =
+        |(id, tag)| format!("- id: {id}\n  tag: {tag} {}\n", marker(&format!("apps:{id}:tag")));
+    let object = |(id, tag)| {
+        let image = format!("{APP}:{tag} {}", marker("apps:app"));
+        workload(&format!("app\n  namespace: {id}"), &image)
+    };
+    let save = |pins: [(&'static str, &'static str); 2]| {
+        repo.write("list.yaml", pins.map(item).concat())
+            .write("objects.yaml", pins.map(object).concat())
+    };
+    save([("a", "1.0.0"), ("b", "2.0.0")]).tags(APP, &[]).commit("Set up");
+    repo.git(&["switch", "-c", "release"]);
+    save([("b", "2.1.0"), ("a", "1.1.0")])
+        .write("new.yaml", item(("c", "3.0.0")))
+        .commit("Release");
+    repo.git(&["switch", "main"]);
+
+    assert_eq!(repo.json("promote --from-ref release").exits(0).findings(), ["passed-over :null"]);
+    let wanted = [("a", "1.1.0"), ("b", "2.1.0")];
+    assert_eq!(repo.read("list.yaml"), wanted.map(item).concat());
+    assert_eq!(repo.read("objects.yaml"), wanted.map(object).concat());
+}
+
+#[test]
+fn an_image_is_older_by_its_numbers_or_by_its_policy() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let rule = "images: [{image: '*', filter: '^main-[a-f]+-(.*)', extract: $1, numerical: asc}]";
+    repo.write("repin.yaml", rule);
+    for (older, newer) in [("v1.2.0", "1.3-alpine"), ("main-fedcbaf-1", "main-abcdefa-2")] {
+        repo.json(&format!("set {APP}:{older} --in staging")).exits(0);
+        repo.json(&format!("set {APP}:{newer} --in production")).exits(0);
+        let ran = repo.json("promote --from staging --to production").exits(0);
+        assert_eq!(ran.findings(), ["would-downgrade production/kustomization.yaml:5"]);
+    }
 }
 
 /// One layer of a generated fleet: it may rename, retag or patch the images below it.

@@ -23,6 +23,29 @@ pub fn overlays(sandbox: &Sandbox) -> Repo<'_> {
     repo
 }
 
+/// An Application of the folder `path`. `settings` are Image Updater's annotations, as `key: value`.
+pub fn application(name: &str, path: &str, source: &str, settings: &[&str]) -> String {
+    let annotations: String =
+        settings.iter().map(|one| format!("argocd-image-updater.argoproj.io/{one}, ")).collect();
+    format!(
+        "---\napiVersion: argoproj.io/v1alpha1\nkind: Application\n\
+         metadata: {{name: {name}, namespace: argocd, annotations: {{{annotations}}}}}\n\
+         spec:\n  destination: {{namespace: {name}}}\n  source:\n    \
+         repoURL: https://git.example.com/acme/repo.git\n    path: {path}\n    {source}\n"
+    )
+}
+
+/// A chart in `chart` that runs the app at 1.0.0, with `prefix` before the tag.
+pub fn chart<'a>(sandbox: &'a Sandbox, prefix: &str) -> Repo<'a> {
+    let repo = sandbox.init("repo");
+    let image = format!("{APP}:{prefix}{{{{ .Values.image.tag }}}}");
+    repo.write("chart/Chart.yaml", "apiVersion: v2\nname: app\nversion: 0.1.0\n")
+        .write("chart/values.yaml", "image:\n  tag: 1.0.0\n")
+        .write("chart/templates/app.yaml", workload("app", &image))
+        .tags(APP, &[&format!("{prefix}1.0.0"), &format!("{prefix}1.1.0")]);
+    repo
+}
+
 /// The images that the real kustomize deploys, without their registry.
 pub fn deployed(repo: &Repo, folder: &str) -> Vec<String> {
     let built = run(repo.command("kustomize").args(["build", folder]));
@@ -142,9 +165,10 @@ fn faulty_settings_name_their_line_and_the_way_out() {
     let sandbox = Sandbox::new();
     let repo = overlays(&sandbox);
     let cases = [
-        ("images:\n- {image: a, semvr: 1.x}", 2, "change it to `semver`"),
-        ("images:\n- {image: a, follow: minr}", 2, "change it to `minor`"),
+        ("images:\n- {image: a, semvr: 1.x}", 1, "change it to `semver`"),
+        ("images:\n- {image: a, follow: minr}", 1, "change it to `minor`"),
         ("images:\n- {image: 'a:1', follow: minor}", 2, "leave out the tag"),
+        ("images:\n- {imag: a}", 2, "change it to `image`"),
         ("images:\n- {image: a}", 1, "does not say how"),
         ("images:\n- {image: a, semver: 1.x, newest: true}", 1, "several ways"),
         ("images:\n- {image: a, semver: one}", 1, "bad-policy"),
@@ -178,4 +202,69 @@ fn init_and_plan_are_all_that_it_takes() {
     );
     assert_eq!(deployed(&repo, "staging"), ["app:1.1.0", "web:1.1.0"]);
     assert!(repo.repin("init").exits(2).stderr.contains("exists already"));
+}
+
+#[test]
+fn no_later_rule_takes_the_images_of_a_misspelt_one() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    for fault in ["in: [prodution], ignore: true", "follow: patch, minage: 3d"] {
+        let rules = format!("images: [{{image: {APP}, {fault}}}, {{image: '*', follow: minor}}]");
+        let ran = repo.write("repin.yaml", rules).json("plan").exits(1);
+        assert_eq!(ran.changes(), ["base/all.yaml:22 1.1.0 verified"], "{fault}");
+    }
+}
+
+#[test]
+fn a_base_stays_for_a_deployment_that_has_another_rule() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let own = format!("resources: [../base]\nimages: [{{name: {APP}, newTag: 1.0.0}}]\n");
+    let rules = format!(
+        "images: [{{image: {APP}, in: [staging], semver: 1.x}}, {{image: {APP}, follow: patch}}]"
+    );
+    repo.write("production/kustomization.yaml", own).write("repin.yaml", rules);
+    assert_eq!(repo.json("plan").changes(), ["staging/kustomization.yaml:2 1.1.0 verified"]);
+}
+
+#[test]
+fn a_path_does_not_cut_a_group_in_two() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.write("base/all.yaml", workload("app", &format!("{APP}:1.0.0")))
+        .write("base/web.yaml", workload("web", &format!("{WEB}:1.0.0")))
+        .write("base/kustomization.yaml", "resources: [all.yaml, web.yaml]\n")
+        .write("repin.yaml", "images: [{image: '*', semver: 1.x, group: shop}]");
+    let ran = repo.json("plan base/web.yaml").exits(0);
+    assert_eq!((ran.changes().len(), &ran.findings()[0][..]), (0, "passed-over base/web.yaml:11"));
+}
+
+#[test]
+fn a_values_file_that_is_never_loaded_is_not_written() {
+    let sandbox = Sandbox::new();
+    let repo = chart(&sandbox, "");
+    let list = format!("image-list: {APP}");
+    let settings = [&list, "write-back-method: git", "write-back-target: 'helmvalues:idle.yaml'"];
+    repo.write("chart/idle.yaml", "a: 1\n")
+        .write("argocd/a.yaml", application("a", "chart", "", &settings));
+    assert_eq!(repo.json("plan").exits(0).changes(), ["argocd/a.yaml:9 1.1.0 verified"]);
+}
+
+#[test]
+fn a_chart_may_put_a_v_before_the_tag() {
+    let sandbox = Sandbox::new();
+    let repo = chart(&sandbox, "v");
+    repo.write("argocd/a.yaml", application("a", "chart", "", &[]));
+    let ran = repo.json(&format!("set {APP}:v1.1.0 --in a")).exits(0);
+    assert_eq!(ran.changes(), ["argocd/a.yaml:9 1.1.0 verified"]);
+}
+
+#[test]
+fn a_plain_folder_is_edited_in_place_also_in_a_clone_of_a_folder() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.git(&["remote", "add", "origin", "/srv/repo.git"]);
+    repo.write("plain/app.yaml", workload("app", &format!("{APP}:1.0.0")))
+        .write("argocd/a.yaml", application("a", "plain", "", &[&format!("image-list: {APP}")]));
+    assert_eq!(repo.json("plan").exits(0).changes(), ["plain/app.yaml:11 1.1.0 verified"]);
 }
