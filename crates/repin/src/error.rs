@@ -11,6 +11,8 @@ pub enum Error {
     Run(#[from] RunError),
     #[error(transparent)]
     Io(#[from] std::io::Error),
+    #[error("nothing could be delivered; the output above says why")]
+    Undelivered,
 }
 
 pub type Result<T = crate::Status> = std::result::Result<T, Error>;

@@ -11,7 +11,8 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::commands::Command;
-use crate::context::Context;
+use crate::context::{Context, Format};
+use crate::error::Error;
 
 /// Rendering makes many small values on all cores, and the system's allocator is slow at that.
 #[global_allocator]
@@ -67,7 +68,12 @@ fn main() -> ExitCode {
         Ok(Status::Findings) if !context.exit_zero => ExitCode::from(1),
         Ok(_) => ExitCode::SUCCESS,
         Err(error) => {
-            output::aside(output::diagnostic::error(&error.into_diagnostic()));
+            let has_output = matches!(error, Error::Undelivered | Error::Io(_));
+            let diagnostic = error.into_diagnostic();
+            output::aside(output::diagnostic::error(&diagnostic));
+            if !has_output && matches!(context.format(&[]), Ok(Format::Json)) {
+                let _ = output::failure(&diagnostic);
+            }
             ExitCode::from(2)
         }
     }

@@ -168,7 +168,7 @@ fn run(context: &Context, job: Job, paths: &[PathBuf], writing: &Writing) -> Res
         _ => output::print(|out| shown.write(out))?,
     }
     if delivered.has_failed() {
-        return Err(Error::new("nothing could be delivered", "the output above says why"));
+        return Err(Error::Undelivered);
     }
     Ok(Status::of(plan.has_errors() || delivered.has_errors()))
 }

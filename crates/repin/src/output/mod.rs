@@ -12,6 +12,7 @@ use std::io::{self, BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
 use repin_plan::{Finding, Severity, counted};
+use repin_source::Diagnostic;
 use serde::Serialize;
 
 pub const STRONG: Style = Style::new().bold();
@@ -46,6 +47,14 @@ pub fn json(value: &impl Serialize) -> io::Result<()> {
         serde_json::to_writer_pretty(&mut *out, &Versioned { version: 1, value })?;
         writeln!(out)
     })
+}
+
+/// Prints why a command could not run, as its one JSON document.
+pub fn failure(why: &Diagnostic) -> io::Result<()> {
+    let (file, line) = why.span.as_ref().map(|span| (span.path().to_string(), span.line())).unzip();
+    json(&serde_json::json!({
+        "error": {"file": file, "line": line, "message": why.message, "help": why.help},
+    }))
 }
 
 /// `2 errors, 1 note, 3 silenced`; `None` where there is nothing to count.
