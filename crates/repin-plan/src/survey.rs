@@ -154,6 +154,8 @@ impl Survey {
             one_for_no_policies(&mut findings);
         }
 
+        blame_broken_policies(&fleet, &mut findings);
+
         let (rules, of_rules) =
             Rules::read(&config, &fleet, &catalog, &options, branch.as_deref(), is_deployed)?;
         findings.extend(of_rules);
@@ -295,4 +297,14 @@ fn one_for_no_policies(findings: &mut Vec<Finding>) {
             "pass the checkout that holds the policies: --with DIR",
         )
     }));
+}
+
+/// A policy that is not found may stand in a file that cannot be parsed.
+fn blame_broken_policies(fleet: &Fleet, findings: &mut [Finding]) {
+    let mut broken = fleet.broken().iter().filter_map(|error| error.span.as_ref());
+    let Some(place) = broken.find(|span| span.file().text().contains(POLICY)) else { return };
+    for finding in findings.iter_mut().filter(|finding| finding.code == Code::UnknownPolicy) {
+        let help = finding.diagnostic.help.get_or_insert_default();
+        *help = format!("mend {place}, whose policies cannot be read; otherwise {help}");
+    }
 }

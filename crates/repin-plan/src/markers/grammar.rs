@@ -127,17 +127,18 @@ impl fmt::Display for Marker {
 
 /// A quick test for text that may hold a marker, misspelt ones included.
 pub(super) fn may_hold_marker(text: &str) -> bool {
-    ["$imagep", "$imageP", "$ImageP", "\"imagepolicy\"", SETTER]
+    ["$imagep", "$imageP", "$ImageP", "{\"$imag", "\"imagepolicy\"", SETTER]
         .iter()
         .any(|needle| text.contains(needle))
 }
 
 /// The text of a comment after its `#`, if it is meant as a marker. Alone on a line, only a comment that
-/// starts like one is: anything else is prose, or a line that is commented out.
+/// starts like one is: anything else is prose, or a line that is commented out. After a value, so is one with a brace.
 pub(super) fn meant_as_marker(comment: &str, is_alone: bool) -> Option<&str> {
     let text = comment.trim_start_matches(['#', '/', ';']).trim();
     let opening = text.trim_start_matches(['{', '"', '\'', '$', ' ']).to_ascii_lowercase();
     let starts_like_one = text.starts_with(['{', '"', '\'', '$'])
         && (opening.starts_with("imagep") || text.ends_with('}'));
-    (may_hold_marker(text) && (starts_like_one || !is_alone)).then_some(text)
+    (may_hold_marker(text) && (starts_like_one || (!is_alone && text.contains(['{', '}']))))
+        .then_some(text)
 }

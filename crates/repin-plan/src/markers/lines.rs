@@ -45,7 +45,7 @@ pub(super) fn search(text: &Text, within: Within, object: &Arc<Written>, found: 
             let help = match within {
                 Within::File => "put it after a line such as KEY=VALUE, or alone on the line above",
                 Within::Scalar(_) => {
-                    "it is part of a string here; move it out of the quotes, to the end of the line"
+                    "it is part of a string here; move it out of the quotes, to the end of the line, after a space"
                 }
             };
             Diagnostic::new("this marker has no value to stand for").with_help(help)
@@ -63,7 +63,8 @@ pub(super) fn split(line: &str) -> Option<(&str, &str)> {
     let starts_comment = |at: usize| COMMENT_SIGNS.iter().any(|sign| line[at..].starts_with(sign));
     let mut word_starts =
         std::iter::once(0).chain(line.match_indices([' ', '\t']).map(|(at, _)| at + 1));
-    let at = word_starts.find(|&at| starts_comment(at))?;
+    let unspaced = || line.find('#').filter(|&at| line[..at].ends_with(char::is_alphanumeric));
+    let at = word_starts.find(|&at| starts_comment(at)).or_else(unspaced)?;
     Some((line[..at].trim_end(), meant_as_marker(&line[at..], at == 0)?))
 }
 

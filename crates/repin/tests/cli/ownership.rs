@@ -202,3 +202,11 @@ fn without_clusters_the_nearest_objects_of_one_name_are_meant() {
     let changes = ["a/values.yaml:1 1.1.0 unverified", "b/values.yaml:1 1.2.0 unverified"];
     assert_eq!(repo.json("plan").exits(0).changes(), changes);
 }
+
+#[test]
+fn a_missing_policy_points_to_the_policy_file_that_cannot_be_parsed() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    let ran = repo.write("policy.yaml", policy("app", APP, "1.x") + " ]").json("check").exits(1);
+    assert!(ran.stdout.contains("mend policy.yaml:13"), "{}", ran.stdout);
+}
