@@ -101,7 +101,8 @@ impl Pasts {
     ) -> Self {
         let ruled = steps.iter().filter(|step| matches!(step.unit.holder, Holder::Deployed(_)));
         let units: Vec<usize> = ruled.map(|step| step.index).collect();
-        let overrides = plan.overrides(survey).map(|(wish, span)| (units[wish], span));
+        let overrides =
+            plan.overrides(survey).filter_map(|(wish, span)| Some((*units.get(wish)?, span)));
         Self(walk::pasts(survey, steps, &overrides.collect(), history))
     }
 

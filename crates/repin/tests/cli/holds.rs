@@ -186,6 +186,7 @@ fn a_removed_override_of_a_chart_stands_until_the_settings_are_edited() {
     repo.json("update --commit").exits(0);
     repo.git(&["revert", "--no-edit", "HEAD"]);
     assert_eq!(repo.json("plan").exits(0).findings(), ["held chart/values.yaml:2"]);
+    assert_eq!(repo.json("plan --force").exits(0).changes().len(), 1);
     repo.write("argocd/a.yaml", declare("ignore-tags: b")).commit("Edit the settings");
     assert_eq!(repo.json("plan").exits(0).changes().len(), 1);
 }
