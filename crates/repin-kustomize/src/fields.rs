@@ -21,14 +21,14 @@ pub(crate) struct FieldSpec {
     group: String,
     version: String,
     pub(crate) kind: String,
-    pub(crate) path: String,
+    pub(crate) path: Str,
     create: bool,
 }
 
 impl FieldSpec {
     /// For objects of any type.
     pub(crate) fn creating(path: &str) -> Self {
-        Self { path: path.into(), create: true, ..Self::default() }
+        Self { path: Str(path.into()), create: true, ..Self::default() }
     }
 
     pub(crate) fn of(&self) -> Type<'_> {
@@ -38,10 +38,10 @@ impl FieldSpec {
     /// Runs `work` at each field that the path leads to; lists on the way fan out. A missing field is
     /// made, as `leaf`, if the spec says so and the transformer has one.
     pub(crate) fn visit(&self, root: &mut Cursor, leaf: Option<Shape>, work: Work) -> Result<()> {
-        let path = self.path.strip_prefix('/').unwrap_or(&self.path);
+        let path = self.path.strip_prefix('/').unwrap_or(self.path.as_str());
         walk(root, Some(path), leaf.filter(|_| self.create), work).map_err(|mut error| {
             error.message = format!("{}, on the way along `{}`", error.message, self.path);
-            error
+            error.at(self.path.span())
         })
     }
 }
@@ -245,6 +245,7 @@ pub(crate) fn extend(list: &mut Vec<FieldSpec>, more: &[FieldSpec]) -> Result<()
                     "two field specs for `{}` disagree on `create`",
                     spec.path
                 ))
+                .at(spec.path.span())
                 .with_help(
                     "give both the same `create`, or leave out the one that Kustomize has built in",
                 ));

@@ -1,7 +1,7 @@
 //! Derives field specs from the OpenAPI definitions under `crds`.
 
 use repin_source::Diagnostic;
-use repin_yaml::Node;
+use repin_yaml::{Node, Str};
 
 use super::{FieldSpec, Purpose, Specs};
 use crate::Result;
@@ -62,7 +62,9 @@ impl<'a> Walk<'a> {
             }
             path.push(name.as_str());
             let extension = |name: &str| property.str_at(&[&format!("x-kubernetes-{name}")]);
-            let spec = |path| [FieldSpec { kind: kind.into(), path, ..FieldSpec::default() }];
+            let spec = |path: String| {
+                [FieldSpec { kind: kind.into(), path: Str(path.into()), ..FieldSpec::default() }]
+            };
             let marks = [
                 ("annotation", Purpose::Annotations),
                 ("label-selector", Purpose::CommonLabels),

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use repin_yaml::Str;
+
 use super::{FieldSpec, Purpose};
 use crate::finish::order::type_key;
 
@@ -12,7 +14,7 @@ fn spec(of: &str, path: &str) -> FieldSpec {
         group,
         version,
         kind,
-        path: path.trim_end_matches('!').into(),
+        path: Str(path.trim_end_matches('!').into()),
         create: path.ends_with('!'),
     }
 }

@@ -43,7 +43,7 @@ pub(crate) fn add_affix(
             return Ok(());
         }
         for spec in fields::matching(specs, first) {
-            if spec.path == "metadata/name" && !text.is_empty() {
+            if *spec.path == "metadata/name" && !text.is_empty() {
                 resource.remember();
                 let notes = resource.notes_mut();
                 match affix {

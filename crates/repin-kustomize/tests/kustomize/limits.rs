@@ -35,6 +35,12 @@ fn a_cycle_is_named() {
 }
 
 #[test]
+fn a_field_spec_that_cannot_work_is_shown() {
+    let top = "== 1/kustomization.yaml\nresources: [../0]\nnamespace: a\nconfigurations: [c.yaml]\n== 1/c.yaml\nnamespace:\n- path: spec/*";
+    assert!(refusal(&format!("{OBJECT}\n{top}"), "1").starts_with("1/c.yaml:2: a field spec"));
+}
+
+#[test]
 fn bases_that_include_each_other_twice_are_built_once_each() {
     let text = chain(60, |below| {
         if below == 0 {
