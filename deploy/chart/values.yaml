@@ -17,6 +17,10 @@ flux:
   eventsAddr: ""
 argocd:
   enabled: false
+  # Image Updater's settings: registries.conf, the interval, and the commits' author and message.
+  configMap: argocd-image-updater-config
+  # Its `sshPrivateKey` is at /app/ssh-keys/id_rsa, for `git.commit-signing-key`.
+  signingSecret: ssh-git-creds
 
 # Runs beside the old controllers, with no right to write, and logs what it would do differently.
 dryRun: false

@@ -1,7 +1,6 @@
 //! Flux's ImageRepository, ImagePolicy and ImageUpdateAutomation.
 
 mod automation;
-mod finalizer;
 mod live;
 mod login;
 mod policy;
@@ -25,6 +24,7 @@ use self::repository::{Repositories, Scanned};
 use crate::cluster::built_in;
 use crate::{ApiError, Cluster, Core, Key, Kind, Links, Object, Selection, Store, Tasks};
 
+const FINALIZER: &str = "finalizers.fluxcd.io";
 const GROUP: &str = "image.toolkit.fluxcd.io";
 const HOME: &str = "flux-system";
 
@@ -131,7 +131,7 @@ impl Flux {
         }
         if !core.settings.dry_run {
             for served in [repositories, policies, automations] {
-                finalizer::keep(core, &served.store);
+                crate::finalizer::keep(core, &served.store, FINALIZER);
             }
         }
         repositories.tasks.start(core, &repositories.store, Repositories(Arc::clone(self)));

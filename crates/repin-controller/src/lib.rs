@@ -6,6 +6,7 @@
 mod argo;
 mod cluster;
 mod events;
+mod finalizer;
 mod flux;
 mod lease;
 mod links;
@@ -19,7 +20,7 @@ mod tasks;
 
 use repin_net::Environment;
 
-pub use argo::ArgoSettings;
+pub use argo::{ArgoSettings, CommitSettings};
 pub use cluster::{ApiError, Cluster, Kind, built_in};
 pub use events::{Events, Severity};
 pub use links::Links;

@@ -56,6 +56,11 @@ impl Fleet {
         Self::of(world, Vec::from_iter(group), Vec::new())
     }
 
+    /// Whether it holds a cluster's live Applications.
+    pub(crate) fn is_live(&self) -> bool {
+        self.groups.iter().any(|group| group.entry.start == Start::Live)
+    }
+
     /// The same clusters in an edited copy of the tree. A deployment whose inputs are as they were
     /// keeps its very [`Render`](crate::Render).
     pub fn after(&self, edited: Tree) -> Self {

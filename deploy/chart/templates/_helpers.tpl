@@ -43,7 +43,7 @@ subjects:
   resources: [imagerepositories, imagepolicies, imageupdateautomations]
   verbs: [get, list, watch]
 {{- if not .Values.dryRun }}
-# The objects themselves are patched only to remove Flux's finalizer.
+# The objects themselves are patched only for Flux's finalizer.
 - apiGroups: [image.toolkit.fluxcd.io]
   resources:
     - imagerepositories
@@ -56,6 +56,14 @@ subjects:
 {{- end }}
 {{- end }}
 {{- if .Values.argocd.enabled }}
+# Argo CD's repository Secrets are found by their label.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [argocd-ssh-known-hosts-cm, argocd-tls-certs-cm]
+  verbs: [get]
 - apiGroups: [argoproj.io]
   resources: [applications]
   verbs: [get, list, watch{{ if not .Values.dryRun }}, patch{{ end }}]
@@ -63,8 +71,9 @@ subjects:
   resources: [imageupdaters]
   verbs: [get, list, watch]
 {{- if not .Values.dryRun }}
+# The objects themselves are patched only for Image Updater's finalizer.
 - apiGroups: [argocd-image-updater.argoproj.io]
-  resources: [imageupdaters/status]
+  resources: [imageupdaters, imageupdaters/status]
   verbs: [patch]
 {{- end }}
 {{- end }}

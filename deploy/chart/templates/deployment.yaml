@@ -76,6 +76,16 @@ spec:
                   name: {{ . | quote }}
                   key: token
             {{- end }}
+            {{- if .Values.argocd.enabled }}
+            {{- range $name, $key := dict "ARGOCD_NAMESPACE" "argocd.namespace" "IMAGE_UPDATER_WATCH_NAMESPACES" "watch.namespaces" "IMAGE_UPDATER_INTERVAL" "interval" "GIT_COMMIT_USER" "git.user" "GIT_COMMIT_EMAIL" "git.email" "GIT_COMMIT_SIGNING_KEY" "git.commit-signing-key" "GIT_COMMIT_SIGN_OFF" "git.commit-sign-off" }}
+            - name: {{ $name }}
+              valueFrom:
+                configMapKeyRef:
+                  name: {{ $.Values.argocd.configMap | quote }}
+                  key: {{ $key }}
+                  optional: true
+            {{- end }}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -105,7 +115,28 @@ spec:
               mountPath: /data
             - name: tmp
               mountPath: /tmp
+            {{- if .Values.argocd.enabled }}
+            - name: updater-config
+              mountPath: /app/config
+            - name: signing-key
+              mountPath: /app/ssh-keys
+            {{- end }}
       volumes:
+        {{- if .Values.argocd.enabled }}
+        - name: updater-config
+          configMap:
+            name: {{ .Values.argocd.configMap | quote }}
+            optional: true
+            items:
+              - {key: registries.conf, path: registries.conf}
+              - {key: git.commit-message-template, path: commit.template}
+        - name: signing-key
+          secret:
+            secretName: {{ .Values.argocd.signingSecret | quote }}
+            optional: true
+            items:
+              - {key: sshPrivateKey, path: id_rsa}
+        {{- end }}
         - name: data
           emptyDir: {}
         # Keys lie here while Git uses them, so it is never on a disk.

@@ -22,12 +22,6 @@ rules:
     resources: [leases]
     verbs: [get, create, update]
   {{- end }}
-  {{- if .Values.argocd.enabled }}
-  # Argo CD's repository Secrets are found by their label.
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [list]
-  {{- end }}
   {{- if not .Values.watchAllNamespaces }}
   {{- include "repin.rules" . | nindent 2 }}
   {{- end }}

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use repin_plan::{Live, Options};
 use repin_run::deliver::{PullOptions, Shipping, State};
-use repin_run::watch::{Report, Settings, Task};
-use repin_source::TreeName;
+use repin_run::watch::{Failure, Report, Settings, Task};
+use repin_source::{TreeName, redact_urls};
 use repin_yaml::Node;
 use serde_json::json;
 use tokio::runtime::Handle;
@@ -16,8 +16,8 @@ use tokio::runtime::Handle;
 use super::Argo;
 use super::logins::{Logins, USUAL};
 use super::repositories::{Access, Keyring, Sources};
-use super::routes::{Branch, Load, Route, identity, repositories};
-use super::status::Outcome;
+use super::routes::{Branch, Load, Route, identity};
+use super::status::{Outcome, updates};
 
 const GIT_TIME: std::time::Duration = std::time::Duration::from_secs(120);
 
@@ -30,7 +30,6 @@ pub struct Job {
 
 /// What one turn works with.
 pub struct Turn {
-    pub load: Arc<Load>,
     pub options: Options,
     pub logins: Arc<Logins>,
     /// The same for turns that are given the same.
@@ -53,25 +52,22 @@ impl Job {
 
     /// Returns whether the new load asks for anything else.
     pub fn replace(&self, load: Load) -> bool {
-        let new = load.version();
-        std::mem::replace(&mut *self.load.lock(), Arc::new(load)).version() != new
+        let new = load.version;
+        std::mem::replace(&mut *self.load.lock(), Arc::new(load)).version != new
     }
 
-    /// `NAMESPACE/UPDATER`, with the branch that it writes to.
+    /// `NAMESPACE/UPDATER`, with all else that tells its routes apart. Its pull requests are known by it.
     pub fn name(&self) -> String {
-        let owner = format!(
-            "{}/{}",
-            self.namespace,
-            self.route.updater.as_deref().unwrap_or("(annotations)")
-        );
-        match &self.route.git {
-            Some(Branch { url, name, secret, .. }) => {
-                let secret =
-                    secret.as_ref().map(|secret| format!(" as {secret}")).unwrap_or_default();
-                format!("{owner} {}@{}{secret}", identity(url), name.as_deref().unwrap_or("HEAD"))
-            }
-            None => owner,
+        let Route { updater, project, git } = &self.route;
+        let mut name =
+            format!("{}/{}", self.namespace, updater.as_deref().unwrap_or("(annotations)"));
+        name.extend((project != "default").then(|| format!(" in {project}")));
+        if let Some(Branch { url, name: branch, secret, labels }) = git {
+            name += &format!(" {}@{}", redact_urls(url), branch.as_deref().unwrap_or("HEAD"));
+            name.extend(secret.iter().map(|secret| format!(" as {secret}")));
+            name.extend(labels.iter().map(|label| format!(" #{label}")));
         }
+        name
     }
 
     pub fn task(self: &Arc<Self>) -> impl Task + use<> {
@@ -79,16 +75,18 @@ impl Job {
             job: Arc::clone(self),
             runtime: Handle::current(),
             keyring: Keyring::default(),
-            turn: None,
+            load: self.load(),
+            _logins: None,
+            hint: "",
         }
     }
 
     /// Reads the Secrets as they are now.
-    pub async fn turn(&self, keyring: &mut Keyring) -> Result<Turn, String> {
-        let (core, namespace, load) = (&self.argo.core, &*self.namespace, self.load());
-        let logins = Arc::new(Logins::read(core, namespace, &load).await?);
+    pub async fn turn(&self, load: &Load, keyring: &mut Keyring) -> Result<Turn, String> {
+        let (core, namespace) = (&self.argo.core, &*self.namespace);
+        let logins = Arc::new(Logins::read(&self.argo, namespace, load).await?);
         let mut hasher = DefaultHasher::new();
-        (load.version(), logins.names()).hash(&mut hasher);
+        (load.version, logins.names()).hash(&mut hasher);
         let mut objects: Vec<Node> =
             load.updater.iter().filter_map(|updater| updater.node().ok()).collect();
         for name in &load.keys {
@@ -105,11 +103,11 @@ impl Job {
         }
         let mut known = BTreeMap::new();
         let written = self.route.git.as_ref().map(|git| identity(&git.url));
-        for (url, _) in load.applications.values().flat_map(|application| repositories(application))
+        for (url, _) in load.applications.values().flat_map(|application| &application.repositories)
         {
-            let name = identity(&url);
+            let name = identity(url);
             if Some(&name) != written.as_ref() && !known.contains_key(&name) {
-                known.insert(name, keyring.open(core, namespace, &url, None).await);
+                known.insert(name, keyring.open(self, url, None).await);
             }
         }
         let live = Live {
@@ -119,16 +117,13 @@ impl Job {
             rule_login: USUAL.into(),
         };
         let options = Options {
-            outside: Arc::new(Sources::new(
-                known,
-                core.cache_of(namespace),
-                core.outside(namespace),
-            )),
+            outside: Arc::new(Sources::new(known, core.cache_of(namespace), core.settings.helm)),
+            within: load.applications.keys().map(|name| format!("{namespace}/{name}")).collect(),
             writes: !core.settings.dry_run,
             live: Some(live),
             ..Options::default()
         };
-        Ok(Turn { load, options, logins, version: hasher.finish() })
+        Ok(Turn { options, logins, version: hasher.finish() })
     }
 }
 
@@ -136,26 +131,31 @@ struct Pusher {
     job: Arc<Job>,
     runtime: Handle,
     keyring: Keyring,
-    /// Of the round in flight, or the last. Its logins must outlast the scans that use them.
-    turn: Option<(Arc<Load>, Arc<Logins>)>,
+    /// Of the round in flight, or the last.
+    load: Arc<Load>,
+    /// They must outlast the scans that use them.
+    _logins: Option<Arc<Logins>>,
+    /// As in [`Access`].
+    hint: &'static str,
 }
 
 impl Task for Pusher {
     fn settings(&mut self) -> Result<Settings, String> {
         let Job { argo, namespace, route, .. } = &*self.job;
         let (core, git) = (&argo.core, route.git.as_ref().ok_or("this route has no branch")?);
-        let Turn { load, mut options, logins, version } =
-            self.runtime.block_on(self.job.turn(&mut self.keyring))?;
-        self.turn = Some((Arc::clone(&load), Arc::clone(&logins)));
-        let opening = self.keyring.open(core, namespace, &git.url, git.secret.as_deref());
-        let Access { url, credentials, http } = self.runtime.block_on(opening)?;
-        options.with = vec![load.checkout(TreeName::other(namespace))];
+        self.load = self.job.load();
+        let Turn { mut options, logins, version } =
+            self.runtime.block_on(self.job.turn(&self.load, &mut self.keyring))?;
+        self._logins = Some(Arc::clone(&logins));
+        let opening = self.keyring.open(&self.job, &git.url, git.secret.as_deref());
+        let Access { url, credentials, http, hint } = self.runtime.block_on(opening)?;
+        self.hint = hint;
+        options.with = vec![self.load.checkout(TreeName::other(namespace))];
         options.applications = Some(1);
-        options.within =
-            load.applications.keys().map(|name| format!("{namespace}/{name}")).collect();
         let (environment, labels) = (crate::no_environment(), git.labels.clone());
         let pulls =
             PullOptions { http, environment, labels, ..PullOptions::new(self.runtime.clone()) };
+        let amend = Some(core.settings.argo.commits.amend()?);
         Ok(Settings {
             branch: git.name.clone(),
             options,
@@ -163,36 +163,40 @@ impl Task for Pusher {
             time_limit: GIT_TIME,
             version: Some(version),
             subject: Some(Arc::new(move |subject| logins.rename(subject))),
-            ..core.tenant(namespace, url, credentials, Shipping::new(pulls))
+            ..core.tenant(namespace, url, credentials, Shipping { amend, ..Shipping::new(pulls) })
         })
     }
 
     fn report(&mut self, report: &Report) {
-        let (outcome, updates) = match report {
+        let (outcome, moved) = match report {
             Report::Skipped { .. } => (None, Vec::new()),
+            Report::Failed { error: error @ Failure::Run(_), .. } => {
+                (Some(Outcome::failed(format!("{error}{}", self.hint))), Vec::new())
+            }
             Report::Failed { error, .. } => (Some(Outcome::failed(error)), Vec::new()),
-            Report::Passed { planned, delivered, .. } => {
+            Report::Passed { planned, delivered, branch, .. } => {
                 let mut outcome = Outcome::of(&planned.survey, &planned.plan);
+                let mut moved = Vec::new();
                 for delivery in &delivered.branches {
-                    delivery.errors.iter().for_each(|error| {
-                        outcome.fail(None, format!("{}: {error}", delivery.branch))
-                    });
+                    for error in &delivery.errors {
+                        outcome.fail(None, format!("{}: {error}", delivery.branch));
+                    }
+                    match (delivery.state, &delivery.pull) {
+                        (State::Pushed, _) if delivery.branch == *branch => {
+                            moved = updates(&planned.plan);
+                        }
+                        (State::Declined, _) => outcome.note(None, delivery.to_string()),
+                        (State::Closed, _) | (_, None) => {}
+                        (_, Some(pull)) => {
+                            outcome.note(None, format!("updates wait in {}", pull.url))
+                        }
+                    }
                 }
-                let has_landed =
-                    delivered.branches.iter().any(|delivery| delivery.state == State::Pushed);
-                let proposals =
-                    delivered.branches.iter().filter(|delivery| delivery.pull.is_some());
-                proposals.for_each(|delivery| outcome.note(None, delivery.to_string()));
-                (
-                    Some(outcome),
-                    if has_landed {
-                        super::status::updates(planned.plan.updates())
-                    } else {
-                        Vec::new()
-                    },
-                )
+                // What goes by pull request has not moved yet.
+                moved.retain(|one| !one.is_proposed);
+                (Some(outcome), moved)
             }
         };
-        self.runtime.block_on(self.job.conclude(outcome, &updates));
+        self.runtime.block_on(self.job.conclude(&self.load, outcome, &moved));
     }
 }

@@ -2,25 +2,26 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use repin_plan::{NoHistory, Options, Plan, Survey};
+use repin_plan::{Code, NoHistory, Options, Plan, Survey};
 use repin_policy::{Fact, Facts, Need, Subject};
-use repin_run::watch::Watch;
+use repin_run::watch::{Place, View, Watch};
 use repin_run::{Scanner, gather};
-use repin_source::{Edit, Text, TreeName};
+use repin_source::{Diagnostic, Edit, Text, TreeName};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 
+use super::application::Application;
 use super::job::{Job, Turn};
 use super::logins::Logins;
 use super::repositories::Keyring;
-use super::routes::file_of;
-use super::status::{Outcome, updates};
+use super::routes::Load;
+use super::status::{Moved, Outcome, updates};
 use crate::Object;
 
 /// After a write that was refused, or that met a newer Application.
@@ -35,33 +36,10 @@ pub struct Patcher {
 impl Patcher {
     pub fn spawn(job: Arc<Job>) -> Self {
         let bell = Arc::new(Notify::new());
-        let own = Arc::clone(&bell);
-        let task = tokio::spawn(async move {
-            let (mut keyring, mut _watching) = (Keyring::default(), None);
-            let interval = job.argo.core.settings.argo.interval;
-            loop {
-                let wait = match job.turn(&mut keyring).await {
-                    Ok(turn) => {
-                        let (logins, bell) = (Arc::clone(&turn.logins), Arc::clone(&own));
-                        let asker = Arc::new(Asker {
-                            job: Arc::clone(&job),
-                            logins,
-                            bell,
-                            runtime: Handle::current(),
-                            watches: Mutex::default(),
-                        });
-                        let is_done = run(&job, turn, Arc::clone(&asker)).await;
-                        _watching = Some(asker);
-                        if is_done { interval } else { RETRY }
-                    }
-                    Err(why) => {
-                        job.conclude(Some(Outcome::failed(why)), &[]).await;
-                        RETRY
-                    }
-                };
-                let _ = tokio::time::timeout(wait.min(interval), own.notified()).await;
-            }
-        });
+        let place = job.argo.core.looping.board.place(&job.name());
+        let (keyring, written) = Default::default();
+        let turns = Turns { job, bell: Arc::clone(&bell), place, keyring, written, _asker: None };
+        let task = tokio::spawn(turns.repeat());
         Self { bell, task }
     }
 
@@ -76,77 +54,157 @@ impl Drop for Patcher {
     }
 }
 
-/// Returns whether all that was planned is written.
-async fn run(job: &Job, Turn { load, options, .. }: Turn, asker: Arc<Asker>) -> bool {
-    let within = load.applications.keys().map(|name| format!("{}/{name}", job.namespace)).collect();
-    let (here, options) =
-        (load.checkout(TreeName::here()), Options { applications: Some(0), within, ..options });
-    let planning = tokio::task::spawn_blocking(move || {
-        let survey = Survey::new(here, options).map_err(|error| error.to_string())?;
-        let (mut draft, now) = (survey.draft(), Timestamp::now());
-        let plan =
-            gather(&*asker, &mut Facts::default(), |facts| draft.plan(facts, &NoHistory, now));
-        Ok::<(Outcome, Plan), String>((Outcome::of(&survey, &plan), plan))
-    });
-    let (mut outcome, plan) = match planning.await.map_err(|error| error.to_string()).flatten() {
-        Ok(planned) => planned,
-        Err(why) => {
-            job.conclude(Some(Outcome::failed(why)), &[]).await;
-            return false;
-        }
-    };
-    let edits: HashMap<&str, &Edit> =
-        plan.edits.iter().map(|edit| (edit.new.path().as_str(), edit)).collect();
-    let (mut made, mut is_done) = (updates(plan.updates()), true);
-    for (name, application) in &load.applications {
-        let Some(edit) = edits.get(file_of(application).as_str()) else { continue };
-        match write(job, application, edit).await {
-            Ok(true) => continue,
-            Ok(false) => is_done &= job.argo.core.settings.dry_run,
-            Err(why) => {
-                outcome.fail(Some(name), format!("cannot change the Application {name}: {why}"));
-                is_done = false;
-            }
-        }
-        made.retain(|update| update.application != **name);
-    }
-    job.conclude(Some(outcome), &made).await;
-    is_done
+/// What lasts from one turn to the next.
+struct Turns {
+    job: Arc<Job>,
+    bell: Arc<Notify>,
+    place: Place,
+    keyring: Keyring,
+    /// What was written to each Application within the last interval.
+    written: HashMap<Arc<str>, Written>,
+    /// Of the last turn, so that its images go on being scanned.
+    _asker: Option<Arc<Asker>>,
 }
 
-/// Changes only the sources. Returns false where the Application is no longer the one that was planned for.
-async fn write(job: &Job, planned: &Object, edit: &Edit) -> Result<bool, String> {
-    let (core, store) = (&job.argo.core, &job.argo.applications);
+struct Written {
+    spec: Value,
+    generation: i64,
+    at: Instant,
+}
+
+enum Write {
+    Done,
+    /// The Application is no longer the one that was planned for.
+    Stale,
+    /// The same was written a moment ago, and is gone again.
+    Undone,
+}
+
+impl Turns {
+    async fn repeat(mut self) {
+        let interval = self.job.argo.core.settings.argo.interval;
+        loop {
+            let (load, started) = (self.job.load(), Instant::now());
+            self.written.retain(|_, last| last.at.elapsed() < interval);
+            let (outcome, moved, is_done, error) = match self.plan(&load).await {
+                Ok((mut outcome, plan)) => {
+                    let (moved, is_done) = self.write_all(&load, &plan, &mut outcome).await;
+                    (outcome, moved, is_done, None)
+                }
+                Err(why) => (Outcome::failed(&why), Vec::new(), false, Some(why)),
+            };
+            self.place.update(|card| {
+                card.counts.seconds += started.elapsed().as_secs_f64();
+                card.counts.passed += u64::from(error.is_none());
+                card.counts.failed += u64::from(error.is_some());
+                card.checked = error.is_none().then(Timestamp::now).or(card.checked);
+                card.error = error;
+            });
+            self.job.conclude(&load, Some(outcome), &moved).await;
+            let wait = if is_done { interval } else { RETRY.min(interval) };
+            let _ = tokio::time::timeout(wait, self.bell.notified()).await;
+        }
+    }
+
+    async fn plan(&mut self, load: &Load) -> Result<(Outcome, Plan), String> {
+        let Turn { options, logins, .. } = self.job.turn(load, &mut self.keyring).await?;
+        let asker = Arc::new(Asker {
+            job: Arc::clone(&self.job),
+            logins,
+            bell: Arc::clone(&self.bell),
+            runtime: Handle::current(),
+            watches: Mutex::default(),
+        });
+        let (here, own) = (load.checkout(TreeName::here()), Arc::clone(&asker));
+        let planning = tokio::task::spawn_blocking(move || {
+            let survey = Survey::new(here, Options { applications: Some(0), ..options })?;
+            let (mut draft, mut facts, now) = (survey.draft(), Facts::default(), Timestamp::now());
+            let mut plan = gather(&*own, &mut facts, |facts| draft.plan(facts, &NoHistory, now));
+            for finding in plan.findings.iter_mut().filter(|one| one.code == Code::NoPlace) {
+                let help =
+                    "no change to the Application reaches it; use the write-back method `git`";
+                finding.diagnostic = finding.diagnostic.clone().with_help(help);
+            }
+            let overview = survey.overview(&facts, Some(&plan), now);
+            Ok::<_, Diagnostic>((Outcome::of(&survey, &plan), plan, overview))
+        });
+        let planned = planning.await.map_err(|error| error.to_string())?;
+        let (outcome, plan, overview) = planned.map_err(|error| error.to_string())?;
+        self._asker = Some(asker);
+        self.place.update(|card| card.view = Some(Arc::new(View { overview, ..View::default() })));
+        Ok((outcome, plan))
+    }
+
+    /// Returns what has moved, and whether nothing is left to try again soon.
+    async fn write_all(
+        &mut self,
+        load: &Load,
+        plan: &Plan,
+        outcome: &mut Outcome,
+    ) -> (Vec<Moved>, bool) {
+        let (mut moved, mut is_done) = (updates(plan), true);
+        if self.job.argo.core.settings.dry_run {
+            for Moved { application, image, version, .. } in moved {
+                let text = format!("{application}: would update {image} to {version}");
+                outcome.note(Some(&application), text);
+            }
+            return (Vec::new(), true);
+        }
+        let edits: HashMap<&str, &Edit> =
+            plan.edits.iter().map(|edit| (edit.new.path().as_str(), edit)).collect();
+        for (name, application) in &load.applications {
+            let Some(edit) = edits.get(application.file().as_str()) else { continue };
+            match self.write(application, edit).await {
+                Ok(Write::Done) => continue,
+                Ok(Write::Stale) => is_done = false,
+                Ok(Write::Undone) => outcome.fail(
+                    Some(name),
+                    format!("{name}: its update was undone, as by an ApplicationSet or a parent Application; use the write-back method `git`"),
+                ),
+                Err(why) => {
+                    outcome.fail(Some(name), format!("{name}: it cannot be changed: {why}"));
+                    is_done = false;
+                }
+            }
+            moved.retain(|update| update.application != **name);
+        }
+        (moved, is_done)
+    }
+
+    async fn write(&mut self, planned: &Application, edit: &Edit) -> Result<Write, String> {
+        let (argo, name) = (&self.job.argo, planned.name());
+        let (store, spec) = (&argo.applications, changed_fields(planned, edit)?);
+        // Argo CD writes the status all the time, so the version to build on is the latest.
+        let Some(now) = store.get(&planned.object.key).filter(|now| {
+            now.uid == planned.object.uid && Application::new(now, argo.home()).text == planned.text
+        }) else {
+            return Ok(Write::Stale);
+        };
+        // Writing again at once would be an endless race with whatever undid it.
+        if let Some(last) = self.written.get(name).filter(|last| last.spec == spec) {
+            return Ok(if now.generation > last.generation { Write::Undone } else { Write::Stale });
+        }
+        match argo.core.cluster.patch(&store.kind, &now, json!({"spec": spec})).await {
+            Ok(Object { generation, .. }) => {
+                self.written
+                    .insert(Arc::clone(name), Written { spec, generation, at: Instant::now() });
+                Ok(Write::Done)
+            }
+            Err(error) if error.is(409) || error.is(404) => Ok(Write::Stale),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+/// The fields of the spec that an edit of the Application's file changes.
+fn changed_fields(planned: &Application, edit: &Edit) -> Result<Value, String> {
     let json =
         repin_yaml::parse_one(&Text::of(&edit.new)).and_then(|node| repin_yaml::to_json(&node));
     let new: Value = serde_json::from_str(&json.map_err(|error| error.to_string())?)
         .map_err(|error| error.to_string())?;
-    let old = planned.value();
-    let changed = new["spec"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, value)| old["spec"][key] != **value);
-    let spec: Value = changed.map(|(key, value)| (key.clone(), value.clone())).collect();
-    if core.settings.dry_run {
-        let (namespace, name) = (&*planned.key.namespace, &*planned.key.name);
-        tracing::warn!(
-            controllerKind = "Application",
-            namespace,
-            name,
-            "dry run: would change its images"
-        );
-        return Ok(false);
-    }
-    // Argo CD writes the status all the time, so the version to build on is the latest.
-    let Some(now) = store.get(&planned.key).filter(|now| now.asks_the_same(planned)) else {
-        return Ok(false);
-    };
-    match core.cluster.patch(&store.kind, &now, json!({"spec": spec})).await {
-        Ok(_) => Ok(true),
-        Err(error) if error.is(409) || error.is(404) => Ok(false),
-        Err(error) => Err(error.to_string()),
-    }
+    let (old, fields) = (planned.object.value(), new["spec"].as_object().into_iter().flatten());
+    let changed = fields.filter(|(key, value)| old["spec"][key] != **value);
+    Ok(changed.map(|(key, value)| (key.clone(), value.clone())).collect())
 }
 
 /// Answers one turn's plan, and has its images scanned until it is dropped.

@@ -101,7 +101,7 @@ impl Application<'_> {
             self.folder(&address, render)?
         };
         if let Ok((tree, folder)) = &place {
-            let own = source::own_file(tree, folder, &self.id.namespace, &self.id.name);
+            let own = source::own_file(tree, folder, self.node);
             let files = [folder.child(source::SHARED_FILE), own.clone()];
             source.layers.read(tree, &files, &self.scope.world.parsed, &mut render.reads)?;
             source.folder = tree.name().is_here().then(|| (folder.clone(), own));
@@ -261,7 +261,7 @@ impl Application<'_> {
     fn environment(&self, address: &Address) -> Environment {
         let project = self.node.text_at(&["spec", "project"]).cloned().unwrap_or_default();
         Environment(vec![
-            ("NAME", source::instance_name(&self.id.namespace, &self.id.name).into()),
+            ("NAME", source::instance_name(self.node).into()),
             ("NAMESPACE", Text::from(self.destination.as_str())),
             ("PROJECT_NAME", project),
             ("SOURCE_REPO_URL", address.url.0.clone()),

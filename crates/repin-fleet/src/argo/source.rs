@@ -6,6 +6,8 @@ use repin_source::{Diagnostic, Reads, Text, Tree, TreePath};
 use repin_yaml::{Mode, Node, ParseCache, Scalar, Str, decode};
 use serde::Deserialize;
 
+use crate::role::word;
+
 /// The override file that every Application of a folder reads.
 pub const SHARED_FILE: &str = ".argocd-source.yaml";
 
@@ -122,22 +124,29 @@ pub fn sources(application: &Node) -> &[Node] {
     }
 }
 
-/// The name by which Argo CD knows an Application. Its own namespace cannot be seen from Git, so one
-/// that is named after it is taken to be that.
-pub fn instance_name(namespace: &str, name: &str) -> String {
-    let is_home =
-        namespace.is_empty() || namespace.contains("argo") || namespace.ends_with("gitops");
+/// Argo CD's own namespace, which only the status of a live Application tells.
+fn home(application: &Node) -> Option<&str> {
+    application.str_at(&["status", "controllerNamespace"])
+}
+
+/// The name by which Argo CD knows an Application. In Git, a namespace that is named after Argo CD is
+/// taken to be its own.
+pub fn instance_name(application: &Node) -> String {
+    let [namespace, name] = ["namespace", "name"].map(|key| word(application, &["metadata", key]));
+    let guess =
+        || namespace.is_empty() || namespace.contains("argo") || namespace.ends_with("gitops");
+    let is_home = home(application).map_or_else(guess, |home| home == namespace);
     if is_home { name.to_owned() } else { format!("{namespace}_{name}") }
 }
 
-/// The override file of one Application: the one that is there, under either form of its name, or else
-/// the one to make.
-pub fn own_file(tree: &Tree, folder: &TreePath, namespace: &str, name: &str) -> TreePath {
+/// The override file of one Application. Where its name is a guess, one that is there beats that.
+pub fn own_file(tree: &Tree, folder: &TreePath, application: &Node) -> TreePath {
+    let [namespace, name] = ["namespace", "name"].map(|key| word(application, &["metadata", key]));
     let named = |instance: &str| folder.child(&format!(".argocd-source-{instance}.yaml"));
     [named(&format!("{namespace}_{name}")), named(name)]
         .into_iter()
-        .find(|path| tree.is_file(path))
-        .unwrap_or_else(|| named(&instance_name(namespace, name)))
+        .find(|path| home(application).is_none() && tree.is_file(path))
+        .unwrap_or_else(|| named(&instance_name(application)))
 }
 
 /// The entry that Go's JSON decoder would take for the field `name`.

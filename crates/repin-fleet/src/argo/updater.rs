@@ -103,7 +103,9 @@ impl Fleet {
         });
         let (mut updaters, mut secrets) = (BTreeMap::new(), FxHashMap::default());
         let stray = self.strays.iter().map(|node| (None, node));
-        for (cluster, node) in stray.chain(rendered) {
+        // What a live Application would apply counts only once it is in the cluster.
+        let is_live = self.is_live();
+        for (cluster, node) in stray.chain(rendered).filter(|_| !is_live) {
             match word(node, &["kind"]) {
                 "ImageUpdater" => drop(updaters.insert((ObjectId::of(node), cluster), node)),
                 "Secret" => drop(secrets.insert(ObjectId::of(node), node)),

@@ -1,5 +1,6 @@
 //! Overrides for an Argo CD Application: in its own manifest, an override file or a values file.
 
+use repin_policy::Reference;
 use repin_source::{Text, TreePath};
 use repin_yaml::{Mode, Node, decode};
 
@@ -88,12 +89,15 @@ impl Editing<'_> {
             .iter()
             .filter(|old| old.has_set(&self.request.want.image.reference))
             .map(|old| &old.name);
+        let earlier: Vec<_> = self.request.want.image.reference.history().collect();
         let mut keys: Vec<String> = Vec::new();
         for key in working
             .chain(given)
             .chain(renames.filter_map(|entry| field_text(entry, "name")))
             .map(Text::as_str)
             .chain([self.request.name()])
+            // A kustomization in another repository is no layer, so only these tell of its renames.
+            .chain(earlier.iter().map(|text| Reference::split(text).name))
         {
             if !keys.iter().any(|old| old == key) {
                 keys.push(key.to_owned());

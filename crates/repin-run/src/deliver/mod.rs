@@ -22,7 +22,7 @@ pub use self::markdown::{Links, markdown};
 pub use self::outcome::{Delivered, Delivery, Pull, State};
 pub use self::pack::Per;
 pub use self::parcel::{Offer, Parcel, Shipment};
-pub use self::pass::Shipping;
+pub use self::pass::{Amend, Shipping};
 pub use self::pulls::PullOptions;
 pub use self::push::{Destination, push};
 

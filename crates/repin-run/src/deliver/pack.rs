@@ -183,10 +183,14 @@ impl Packing<'_> {
         };
         let refspecs: BTreeSet<_> =
             home().filter(is_theirs).filter_map(|automation| automation.refspec.clone()).collect();
+        let mut commit = commit_spec(&plan, self.job, self.shipping.signing_key.as_ref())?;
+        if let Some(amend) = &self.shipping.amend {
+            commit = amend(&plan, commit)?;
+        }
         Ok(Parcel {
             branch: route.branch.clone(),
             edits: plan.edits.clone(),
-            commit: commit_spec(&plan, self.job, self.shipping.signing_key.as_ref())?,
+            commit,
             refspecs: refspecs.into_iter().collect(),
             push_options: options.into_iter().chain(self.shipping.push_options.clone()).collect(),
             offer: route.is_pull.then(|| self.offer(route, plan)),

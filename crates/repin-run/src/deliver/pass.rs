@@ -1,12 +1,18 @@
 //! A pass that ends in Git. The command line, `serve` and the controller all deliver through here.
 
-use repin_git::{Advance, CommitKind, Oid, OnConflict, PrivateKey, Upstream};
-use repin_plan::Deliver;
+use std::sync::Arc;
+
+use repin_git::{Advance, CommitKind, CommitSpec, Oid, OnConflict, PrivateKey, Upstream};
+use repin_plan::{Deliver, Plan};
+use repin_source::Diagnostic;
 
 use super::pack::{Packing, commit_spec};
 use super::push::{Destination, push};
 use super::{Delivered, Delivery, DeliveryError, Per, PullOptions, State};
 use crate::{Job, Pass, Planned, RunError};
+
+/// Has the last word on the commit of a plan.
+pub type Amend = Arc<dyn Fn(&Plan, CommitSpec) -> Result<CommitSpec, Diagnostic> + Send + Sync>;
 
 /// How changes reach the remote.
 #[derive(Clone)]
@@ -19,14 +25,15 @@ pub struct Shipping {
     pub push_options: Vec<String>,
     /// With `None`, Git's configuration says whether to sign.
     pub signing_key: Option<PrivateKey>,
+    pub amend: Option<Amend>,
     pub pulls: PullOptions,
 }
 
 impl Shipping {
     /// A plain push.
     pub fn new(pulls: PullOptions) -> Self {
-        let (per, push_branch, push_options, signing_key) = Default::default();
-        Self { mode: Deliver::Push, per, push_branch, push_options, signing_key, pulls }
+        let (per, push_branch, push_options, signing_key, amend) = Default::default();
+        Self { mode: Deliver::Push, per, push_branch, push_options, signing_key, amend, pulls }
     }
 }
 
@@ -106,7 +113,10 @@ impl Pass<'_> {
         let mut add = |label: &str, names: &[String]| {
             words.extend(names.iter().map(|name| format!("{label} {name}")))
         };
-        add("in", &options.within);
+        // Live Applications come and go, and their pull request stays the same one.
+        if options.applications.is_none() {
+            add("in", &options.within);
+        }
         add(
             "automation",
             &Vec::from_iter(options.live.as_ref().map(|live| live.automation.clone())),

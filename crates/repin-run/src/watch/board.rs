@@ -78,7 +78,7 @@ impl Recent {
 }
 
 /// A worker's place on the board, which is cleared with it.
-pub(super) struct Place {
+pub struct Place {
     board: Board,
     name: String,
     worker: u64,
@@ -99,7 +99,7 @@ impl Board {
     }
 
     /// It takes over from an earlier worker of that name, which may still be ending.
-    pub(super) fn place(&self, name: &str) -> Place {
+    pub fn place(&self, name: &str) -> Place {
         let worker = self.0.workers.fetch_add(1, Relaxed);
         let card = Card { name: name.into(), ..Card::default() };
         self.0.cards.lock().insert(name.into(), (worker, card));

@@ -20,7 +20,7 @@ use repin_policy::ImageName;
 use tokio::runtime::Handle;
 use tokio::sync::RwLock;
 
-pub use self::board::{Board, Card, Counts, Recent, View};
+pub use self::board::{Board, Card, Counts, Place, Recent, View};
 pub use self::round::{Failure, Rename, Report, Settings, Task};
 pub use self::scans::{Listing, ScanCounts, Scans, Watch};
 use self::worker::Bell;

@@ -1,11 +1,13 @@
-//! `controller`: the flags of Flux's two image controllers, and a few of repin's own.
+//! `controller`: the flags of Flux's two image controllers and of Image Updater, and a few of repin's own.
+
+mod updater;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Arg, ArgAction, Args, ValueEnum};
-use repin_controller::{ArgoSettings, Ecosystem, Election, Settings, Shard};
+use repin_controller::{Ecosystem, Election, Settings, Shard};
 use repin_gosyntax::parse_duration;
 use repin_kustomize::LabelSelector;
 use repin_net::Registries;
@@ -23,12 +25,14 @@ use crate::error::{Error, Result};
 
 const PAGE_ADDR: &str = "127.0.0.1:9441";
 
-/// Flux's flags that tune what repin does not have. Each takes a value.
-const WITHOUT_EFFECT: [&str; 9] = [
+/// Their flags that tune what repin does not have. Each takes a value.
+const WITHOUT_EFFECT: [&str; 11] = [
     "concurrent",
     "gc-interval",
     "kube-api-burst",
     "kube-api-qps",
+    "max-concurrent-apps",
+    "max-concurrent-reconciles",
     "requeue-dependency",
     "storage-compression-threshold",
     "storage-value-log-file-size",
@@ -59,7 +63,7 @@ pub struct Controller {
     /// Render Helm charts, with the `helm` on PATH
     #[arg(long, default_value = "false")]
     enable_helm: bool,
-    /// The controller's own namespace [default: that of the pod or the kubeconfig]
+    /// The controller's own namespace [default: that of the pod or the kubeconfig, else flux-system]
     #[arg(long, value_name = "NAME", env = "RUNTIME_NAMESPACE")]
     namespace: Option<String>,
     /// With false, serve only that namespace
@@ -71,12 +75,6 @@ pub struct Controller {
     /// Lend no tenant the controller's cloud identity, and give rules this account's pull secrets
     #[arg(long, value_name = "NAME")]
     default_service_account: Option<String>,
-    /// How often to scan the images of Argo CD's Applications
-    #[arg(long, value_name = "DURATION", default_value = "2m", value_parser = positive)]
-    interval: Duration,
-    /// Image Updater's registries.conf
-    #[arg(long, value_name = "FILE", default_value = "/app/config/registries.conf")]
-    registries_conf_path: PathBuf,
     /// Where to post events for Flux's Alerts
     #[arg(long, value_name = "URL", default_value = "", hide_default_value = true)]
     events_addr: String,
@@ -84,10 +82,10 @@ pub struct Controller {
     #[arg(long, value_name = "DIR")]
     storage_path: Option<PathBuf>,
     /// Where to serve metrics; :PORT is every interface, and 0 is off
-    #[arg(long, value_name = "ADDR", default_value = ":8080")]
+    #[arg(long, value_name = "ADDR", default_value = ":8080", alias = "metrics-bind-address")]
     metrics_addr: String,
     /// Where to serve /healthz and /readyz
-    #[arg(long, value_name = "ADDR", default_value = ":9440")]
+    #[arg(long, value_name = "ADDR", default_value = ":9440", alias = "health-probe-bind-address")]
     health_addr: String,
     /// Where to serve the page, which shows every namespace to anyone who reaches it
     #[arg(long, value_name = "ADDR", default_value = PAGE_ADDR)]
@@ -96,10 +94,10 @@ pub struct Controller {
     #[arg(long, value_name = "ADDR", default_value = "0")]
     webhook_addr: String,
     /// The least severe events to log: debug, info, warn or error
-    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    #[arg(long, value_name = "LEVEL", default_value = "info", alias = "loglevel")]
     log_level: Level,
     /// json or console
-    #[arg(long, value_name = "ENCODING", default_value = "json")]
+    #[arg(long, value_name = "ENCODING", default_value = "json", alias = "logformat")]
     log_encoding: Encoding,
     /// The first wait after a failure
     #[arg(long, value_name = "DURATION", default_value = "750ms", value_parser = positive)]
@@ -108,7 +106,7 @@ pub struct Controller {
     #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = positive)]
     max_retry_delay: Duration,
     /// Write only while holding the leases of the controllers that repin stands in for
-    #[arg(long, default_value = "true")]
+    #[arg(long, default_value = "true", alias = "leader-election")]
     enable_leader_election: bool,
     /// How long others wait for a leader that has gone silent
     #[arg(long, value_name = "DURATION", default_value = "35s", value_parser = positive)]
@@ -124,8 +122,14 @@ pub struct Controller {
     leader_election_release_on_cancel: bool,
     #[arg(long, hide = true, value_delimiter = ',', value_parser = feature_gate)]
     feature_gates: Vec<()>,
-    #[arg(long, hide = true, alias = "ssh-hostkey-algos", value_parser = ssh_algorithms)]
-    ssh_kex_algos: Vec<()>,
+    /// The key exchanges that SSH may use [default: OpenSSH's]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    ssh_kex_algos: Vec<String>,
+    /// The kinds of host key that SSH accepts [default: OpenSSH's]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    ssh_hostkey_algos: Vec<String>,
+    #[command(flatten)]
+    updater: updater::Updater,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -144,9 +148,6 @@ fn feature_gate(text: &str) -> std::result::Result<(), String> {
     match (name.trim(), value.trim().to_lowercase().parse::<bool>()) {
         ("", _) => Ok(()),
         (_, Err(_)) => Err("write each as NAME=true or NAME=false".into()),
-        ("ObjectLevelWorkloadIdentity", Ok(true)) => {
-            Err("repin cannot take a ServiceAccount's cloud identity; use the controller's own, or Secrets".into())
-        }
         ("GitForcePushBranch", Ok(false)) => {
             Err("repin rebuilds a push branch that holds only its own commits; protect the branch to forbid that".into())
         }
@@ -157,12 +158,6 @@ fn feature_gate(text: &str) -> std::result::Result<(), String> {
         ) => Ok(()),
         _ => Err(format!("Flux's image controllers have no feature gate `{name}`")),
     }
-}
-
-fn ssh_algorithms(text: &str) -> std::result::Result<(), &'static str> {
-    text.is_empty()
-        .then_some(())
-        .ok_or("repin cannot choose SSH's algorithms, and uses those of OpenSSH; drop the flag")
 }
 
 impl Controller {
@@ -249,11 +244,10 @@ impl Controller {
             no_cross_namespace_refs: context.no_cross_namespace_refs,
             default_service_account: self.default_service_account.as_deref().and_then(given),
             retry_delays: (self.min_retry_delay, self.max_retry_delay),
+            ssh_kex_algorithms: given(&self.ssh_kex_algos.join(",")),
+            ssh_host_key_algorithms: given(&self.ssh_hostkey_algos.join(",")),
             helm: self.enable_helm,
-            argo: ArgoSettings {
-                interval: self.interval,
-                registries: self.registries_conf_path.clone(),
-            },
+            argo: self.updater.settings(),
             cache: cache.ok_or_else(|| {
                 Error::new("there is no folder to keep clones in", "give --storage-path")
             })?,

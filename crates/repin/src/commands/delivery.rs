@@ -123,6 +123,7 @@ impl ShippingArgs {
             push_branch: self.push_branch.clone(),
             push_options: self.push_option.clone(),
             signing_key: self.signing_key()?,
+            amend: None,
             pulls: PullOptions {
                 forge: self.forge,
                 forge_url: self.forge_url.clone(),

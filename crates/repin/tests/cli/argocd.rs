@@ -82,3 +82,21 @@ fn proof_finds_the_value_that_a_chart_uses_among_equal_ones() {
     repo.repin("set ghcr.io/acme/search:2.2.0 --in search -o json").exits(0);
     assert_eq!(repo.read("charts/search/production.yaml"), "a:\n  tag: 2.1.0\nb:\n  tag: 2.2.0\n");
 }
+
+#[test]
+fn an_override_takes_the_name_that_another_repository_renames() {
+    let sandbox = Sandbox::new();
+    let (fleet, source) = (example(&sandbox), sandbox.init("source"));
+    let url = "https://git.example.test/acme/source";
+    source.git(&["remote", "add", "origin", url]);
+    source.write("app/app.yaml", workload("web", "placeholder"));
+    let rename = "images: [{name: placeholder, newName: busybox, newTag: '1'}]";
+    source.write("app/kustomization.yaml", format!("resources: [app.yaml]\n{rename}\n"));
+    let head = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: web}";
+    fleet.write(
+        "argocd/web.yaml",
+        format!("{head}\nspec:\n  source:\n    repoURL: {url}\n    path: app\n"),
+    );
+    fleet.repin(&format!("set busybox:2 --in web --with {}", source.path().display())).exits(0);
+    assert!(fleet.read("argocd/web.yaml").ends_with("- placeholder=busybox:2\n"));
+}

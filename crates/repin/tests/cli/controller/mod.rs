@@ -1,5 +1,6 @@
 //! `repin controller` on a real API server, with the rights that the chart gives it.
 
+mod argo;
 mod credentials;
 mod faults;
 mod flux;
