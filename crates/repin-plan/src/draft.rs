@@ -5,8 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rayon::prelude::*;
 use repin_policy::{
-    Choice, Current, DigestRule, Facts, Need, Outcome, Policy, Verdict, choose_together,
+    Choice, Current, DigestRule, Facts, Need, Order, Outcome, Policy, TagList, Verdict,
+    choose_together,
 };
+use repin_source::Memo;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::hold::{History, Pasts};
@@ -41,6 +43,11 @@ struct Member {
     digest: Option<String>,
     same_image: bool,
 }
+
+/// The choices that rest on a list of tags alone, each with its list. A survey that is planned from
+/// again, as in the daemon, then ranks only the lists that changed.
+#[derive(Default)]
+pub(crate) struct Choices(Memo<Member, (TagList, Outcome)>);
 
 /// A unit that is to move: by which owner, and to what for each reading.
 pub(crate) struct Step<'a> {
@@ -173,14 +180,11 @@ impl<'a> Draft<'a> {
 
     /// Chooses, or says what it needs first. Add the answers to `facts` and call again.
     pub fn choose(&mut self, facts: &Facts, now: Timestamp) -> Result<(), Vec<Need>> {
+        let choices = &self.survey.choices;
         let open = self.questions.par_iter_mut().filter(|(_, outcomes)| outcomes.is_none());
         let needs = open.flat_map_iter(|(members, outcomes)| {
-            let group: Vec<_> =
-                members.iter().map(|member| (&member.policy, Some(member.current()))).collect();
-            choose_together(&group, facts, now)
-                .map(|chosen| *outcomes = Some(chosen))
-                .err()
-                .unwrap_or_default()
+            let chosen = choices.choose(members, facts, now);
+            chosen.map(|chosen| *outcomes = Some(chosen)).err().unwrap_or_default()
         });
         lacking(needs.collect())
     }
@@ -425,6 +429,32 @@ fn member(survey: &Survey, unit: &Unit, named: &Named, reading: &Reading) -> Mem
         policy,
         tag: reading.tag.clone(),
         digest: reading.digest.clone(),
+    }
+}
+
+impl Choices {
+    fn choose(
+        &self,
+        members: &[Member],
+        facts: &Facts,
+        now: Timestamp,
+    ) -> Result<Vec<Outcome>, Vec<Need>> {
+        let group: Vec<_> = members.iter().map(|one| (&one.policy, Some(one.current()))).collect();
+        let afresh = || choose_together(&group, facts, now);
+        let [member] = members else { return afresh() };
+        let Policy { subject, order, guards, .. } = &member.policy;
+        let needs_no_more = guards.is_empty() && *order != Order::Newest;
+        let Some(Ok(tags)) = facts.tags(subject).filter(|_| needs_no_more) else { return afresh() };
+        if let Some((_, outcome)) = self.0.get(member).filter(|(ranked, _)| ranked == tags) {
+            return Ok(vec![outcome]);
+        }
+        let outcomes = afresh()?;
+        if let [outcome] = &outcomes[..]
+            && outcome.choice().is_some_and(|choice| choice.digest.is_none())
+        {
+            self.0.get_or(member, || (tags.clone(), outcome.clone()));
+        }
+        Ok(outcomes)
     }
 }
 

@@ -11,6 +11,7 @@ use repin_yaml::ParseCache;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::config::{Config, path_globs};
+use crate::draft::Choices;
 use crate::markers::{self, Marked, Part};
 use crate::objects::{Automation, Catalog, Live, Named, POLICY, Scope};
 use crate::owners::{Owner, Owners};
@@ -89,6 +90,7 @@ pub struct Survey {
     pub(crate) findings: Vec<Finding>,
     /// Policies that are broken and that no pin uses.
     pub(crate) idle_faults: Vec<Finding>,
+    pub(crate) choices: Choices,
 }
 
 impl Survey {
@@ -181,6 +183,7 @@ impl Survey {
             of_other_branches,
             findings,
             idle_faults,
+            choices: Choices::default(),
         };
         let has_markers = survey.options.applications.is_none();
         general.retain(|finding| has_markers && survey.is_in_paths(finding.span()));
