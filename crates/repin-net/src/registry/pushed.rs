@@ -28,6 +28,7 @@ pub(super) type Uploads = Cache<Subject, Arc<HashMap<String, Timestamp>>, ScanEr
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Vendor {
+    Amazon,
     Azure,
     DockerHub,
     GitLab,
@@ -46,6 +47,7 @@ impl Vendor {
         Some(match (host, Provider::of(host), service) {
             ("registry-1.docker.io", ..) => Self::DockerHub,
             ("quay.io", ..) => Self::Quay,
+            (_, Some(Provider::Aws), _) => Self::Amazon,
             (_, Some(Provider::Gcp), _) => Self::Google,
             (_, Some(Provider::Azure), _) => Self::Azure,
             (.., Some("harbor-registry")) => Self::Harbor,
@@ -64,7 +66,7 @@ impl Vendor {
                 format!("/v2/namespaces/{namespace}/repositories/{name}/tags/{tag}")
             }
             Self::GitLab => format!("/gitlab/v1/repositories/{path}/tags/list/?name_exact={tag}"),
-            Self::Google => return None,
+            Self::Amazon | Self::Google => return None,
             Self::Harbor => {
                 let (project, name) = path.split_once('/')?;
                 let name = name.replace('/', "%252F");
@@ -84,7 +86,7 @@ impl Vendor {
             Self::Azure => (time(&json["tag"]["lastUpdateTime"]), &json["tag"]["digest"]),
             Self::DockerHub => (time(&json["tag_last_pushed"]), &json["digest"]),
             Self::GitLab => named(json).map(|tag| (time(&tag["published_at"]), &tag["digest"]))?,
-            Self::Google => return None,
+            Self::Amazon | Self::Google => return None,
             Self::Harbor => {
                 (time(&named(&json["tags"]).unwrap_or(json)["push_time"]), &json["digest"])
             }
@@ -126,6 +128,9 @@ impl Repository {
         let Some(vendor) = vendor.or(google) else { return Ok(None) };
         let fetch = || async {
             let time = match vendor {
+                Vendor::Amazon => {
+                    self.session.pushed_to_ecr(&self.host.address.host, &self.path, digest).await?
+                }
                 Vendor::Google => {
                     let uploads = uploads.get(subject.clone(), || self.uploads()).await?;
                     uploads.get(digest.as_str()).copied()

@@ -112,6 +112,21 @@ impl Session {
         self.http.with(&transport).map_err(|error| error.to_string())
     }
 
+    /// When ECR got an image, if this login may use the machine's AWS identity.
+    pub async fn pushed_to_ecr(
+        &self,
+        host: &str,
+        path: &str,
+        digest: &Digest,
+    ) -> Answer<Option<Timestamp>> {
+        if matches!(&self.identity, Identity::Login(login) if login.provider != Some(Provider::Aws))
+        {
+            return Ok(None);
+        }
+        let pushed = self.surroundings.clouds.pushed(host, path, digest.as_str()).await;
+        pushed.map_err(|why| ScanError::new(ScanErrorKind::Temporary, why))
+    }
+
     /// The credential for a repository. `secure` says that the registry speaks HTTPS.
     pub async fn credential(&self, host: &str, path: &str, secure: bool) -> Found {
         let cloud = Provider::of(host).filter(|_| secure);

@@ -195,6 +195,35 @@ async fn a_vendors_push_time_beats_the_images_own() {
     }
 }
 
+#[cfg(feature = "cloud")]
+#[tokio::test]
+async fn ecr_tells_its_push_time_to_the_machines_identity() {
+    let (host, api) =
+        ("123456789012.dkr.ecr.eu-west-1.amazonaws.com", "api.ecr.eu-west-1.amazonaws.com");
+    let described = json!({"imageDetails": [{"imagePushedAt": PUSHED_SECOND as f64 + 0.25}]});
+    for (status, reply, expected) in [
+        (200, described, Ok(at(PUSHED, TimeKind::Pushed))),
+        (400, json!({"__type": "AccessDeniedException"}), Ok(at(BUILT, TimeKind::Built))),
+        (400, json!({"__type": "ThrottlingException"}), Err(ScanErrorKind::Temporary)),
+    ] {
+        let hosted =
+            Hosted::start(&[host, api], move |request| match request.header("x-amz-target") {
+                Some(_) => Response::status(status).with_json(&reply),
+                None => chart().header("docker-content-digest", chart_digest()),
+            });
+        let home = Home::new().var("AWS_ACCESS_KEY_ID", "ID").var("AWS_SECRET_ACCESS_KEY", "key");
+        let time = time(&hosted.registries(&home), &image(host, "team/app"), "1").await;
+        assert_eq!(time.map_err(|error| error.kind), expected);
+
+        let asked = hosted.requests_to(api).pop().unwrap();
+        assert!(asked.header("x-amz-target").unwrap().ends_with(".DescribeImages"));
+        let ids = [json!({"imageDigest": chart_digest()})];
+        let body =
+            json!({"registryId": "123456789012", "repositoryName": "team/app", "imageIds": ids});
+        assert_eq!(asked.body, body.to_string());
+    }
+}
+
 #[tokio::test]
 async fn googles_listing_gives_every_tags_time_at_once() {
     let server = Fake::start(|request| match &*request.path {

@@ -6,7 +6,7 @@ use aws_lc_rs::{digest, hmac};
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::machine::{Failure, Granted, Machine, read, under};
 use super::provider::Ecr;
@@ -18,9 +18,14 @@ const CONTENT_TYPE: &str = "application/x-amz-json-1.1";
 /// A password lasts twelve hours; renewing sooner follows a change of role.
 const LIFE: Duration = Duration::from_secs(3600);
 
-#[derive(Deserialize)]
+/// A service's name, the end of the variable that moves it, and the prefix of its actions.
+type Api = (&'static str, &'static str, &'static str);
+const PRIVATE: Api = ("ecr", "ECR", "AmazonEC2ContainerRegistry_V20150921");
+const PUBLIC: Api = ("ecr-public", "ECR_PUBLIC", "SpencerFrontendService");
+
+#[derive(Clone, Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Keys {
+pub(super) struct Keys {
     access_key_id: String,
     secret_access_key: SecretString,
     #[serde(alias = "SessionToken")]
@@ -29,19 +34,15 @@ struct Keys {
 
 pub(super) async fn login(machine: &Machine, host: &str) -> Result<Granted, Failure> {
     let private = Ecr::parse(host);
-    let (service, variable, api) = match private {
-        Some(_) => ("ecr", "ECR", "AmazonEC2ContainerRegistry_V20150921"),
-        None => ("ecr-public", "ECR_PUBLIC", "SpencerFrontendService"),
-    };
-    let at = private.unwrap_or(Ecr { region: "us-east-1", domain: "amazonaws.com", fips: false });
+    let api = if private.is_some() { PRIVATE } else { PUBLIC };
+    let at = private.unwrap_or(Ecr {
+        account: "",
+        region: "us-east-1",
+        domain: "amazonaws.com",
+        fips: false,
+    });
     let (keys, source) = keys(machine, &at).await?;
-    let name = if at.fips { "ecr-fips".to_owned() } else { format!("api.{service}") };
-    let call = Call {
-        url: endpoint(machine, variable, &name, &at)?,
-        target: format!("{api}.GetAuthorizationToken"),
-        region: at.region,
-        service,
-    };
+    let call = Call::new(machine, api, &at, "GetAuthorizationToken", &json!({}))?;
     let reply = machine.fetch(call.signed(&keys, Timestamp::now())).await?;
     // ECR answers with a list of one, and ECR Public with the one itself.
     let data = &reply.json::<Value>()?["authorizationData"];
@@ -51,13 +52,32 @@ pub(super) async fn login(machine: &Machine, host: &str) -> Result<Granted, Fail
     Ok(Granted { credential, source, life: LIFE })
 }
 
+/// When a private registry got the image. `None` where it does not tell these keys.
+pub(super) async fn pushed(
+    machine: &Machine,
+    (keys, at): (&Keys, &Ecr<'_>),
+    path: &str,
+    digest: &str,
+) -> Result<Option<Timestamp>, Failure> {
+    let asked = json!({"registryId": at.account, "repositoryName": path, "imageIds": [{"imageDigest": digest}]});
+    let call = Call::new(machine, PRIVATE, at, "DescribeImages", &asked)?;
+    let reply = machine.send(call.signed(keys, Timestamp::now())).await?;
+    let answer: Value = reply.json().unwrap_or_default();
+    // AWS throttles with status 400.
+    if answer["__type"].as_str().is_some_and(|kind| kind.ends_with("ThrottlingException")) {
+        return Err(Failure::Throttled);
+    }
+    let seconds = answer["imageDetails"][0]["imagePushedAt"].as_f64();
+    Ok(seconds.and_then(|seconds| Timestamp::from_second(seconds as i64).ok()))
+}
+
 fn endpoint(machine: &Machine, variable: &str, name: &str, at: &Ecr) -> Result<Url, Failure> {
     let own = machine.var(&format!("AWS_ENDPOINT_URL_{variable}"));
     let given = own.or_else(|| machine.var("AWS_ENDPOINT_URL"));
     Ok(Url::parse(&given.unwrap_or_else(|| format!("https://{name}.{}.{}", at.region, at.domain)))?)
 }
 
-async fn keys(machine: &Machine, at: &Ecr<'_>) -> Result<(Keys, &'static str), Failure> {
+pub(super) async fn keys(machine: &Machine, at: &Ecr<'_>) -> Result<(Keys, &'static str), Failure> {
     if let Some(keys) = named_keys(|name| machine.var(&name.to_uppercase())) {
         return Ok((keys, "AWS_ACCESS_KEY_ID"));
     }
@@ -166,21 +186,38 @@ async fn instance(machine: &Machine) -> Result<Keys, Failure> {
     Ok(machine.fetch(request).await?.json()?)
 }
 
-/// A call with no arguments to one of AWS's JSON APIs.
+/// A call to one of AWS's JSON APIs.
 struct Call<'a> {
     url: Url,
     target: String,
     region: &'a str,
     service: &'a str,
+    body: String,
 }
 
-impl Call<'_> {
-    const BODY: &'static str = "{}";
+impl<'a> Call<'a> {
+    fn new(
+        machine: &Machine,
+        api: Api,
+        at: &Ecr<'a>,
+        action: &str,
+        body: &Value,
+    ) -> Result<Self, Failure> {
+        let (service, variable, prefix) = api;
+        let name = if at.fips { "ecr-fips".to_owned() } else { format!("api.{service}") };
+        Ok(Self {
+            url: endpoint(machine, variable, &name, at)?,
+            target: format!("{prefix}.{action}"),
+            region: at.region,
+            service,
+            body: body.to_string(),
+        })
+    }
 
     fn signed(&self, keys: &Keys, now: Timestamp) -> Request {
         let time = now.strftime("%Y%m%dT%H%M%SZ").to_string();
         let mut request = Request::post(self.url.clone())
-            .body(CONTENT_TYPE, Self::BODY)
+            .body(CONTENT_TYPE, self.body.clone())
             .header("x-amz-date", &time)
             .header("x-amz-target", &self.target)
             .secret_header("authorization", "", &self.authorization(keys, &time).into());
@@ -204,7 +241,7 @@ impl Call<'_> {
         let (names, lines): (Vec<_>, String) =
             headers.map(|(name, value)| (name, format!("{name}:{value}\n"))).unzip();
         let (names, path) = (names.join(";"), self.url.path());
-        let request = format!("POST\n{path}\n\n{lines}\n{names}\n{}", sha256(Self::BODY));
+        let request = format!("POST\n{path}\n\n{lines}\n{names}\n{}", sha256(&self.body));
 
         let day = time.split('T').next().unwrap_or_default();
         let scope = format!("{day}/{}/{}/aws4_request", self.region, self.service);

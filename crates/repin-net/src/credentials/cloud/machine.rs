@@ -4,10 +4,12 @@ use std::convert::Infallible;
 use std::path::Path;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use secrecy::SecretString;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::provider::Ecr;
 use super::{Provider, aws, azure, google};
 use crate::Environment;
 use crate::cache::Cache;
@@ -25,11 +27,17 @@ pub(crate) struct Clouds {
     machine: Machine,
     /// By host, except that one Google token serves all.
     logins: Cache<String, Found, Infallible>,
+    /// By region.
+    aws_keys: Cache<String, Option<aws::Keys>, String>,
 }
 
 impl Clouds {
     pub fn new(http: Http, environment: Environment) -> Self {
-        Self { machine: Machine { http, environment }, logins: Cache::default() }
+        Self {
+            machine: Machine { http, environment },
+            logins: Cache::default(),
+            aws_keys: Cache::default(),
+        }
     }
 
     pub async fn login(&self, provider: Provider, host: &str) -> Found {
@@ -54,6 +62,24 @@ impl Clouds {
         let Ok(found) = self.logins.get(key.to_owned(), fetch).await;
         found
     }
+
+    /// When ECR got an image. `None` where no identity may ask; an outage is an error.
+    pub async fn pushed(
+        &self,
+        host: &str,
+        path: &str,
+        digest: &str,
+    ) -> Result<Option<Timestamp>, String> {
+        let Some(at) = Ecr::parse(host) else { return Ok(None) };
+        let fetch = || async {
+            let keys = aws::keys(&self.machine, &at).await.map(|(keys, _)| Some(keys));
+            Ok((keys.or_else(Failure::if_lasting)?, RETRY))
+        };
+        let Some(keys) = self.aws_keys.get(at.region.to_owned(), fetch).await? else {
+            return Ok(None);
+        };
+        aws::pushed(&self.machine, (&keys, &at), path, digest).await.or_else(Failure::if_lasting)
+    }
 }
 
 pub(super) struct Granted {
@@ -73,6 +99,19 @@ pub(super) enum Failure {
     Url(#[from] url::ParseError),
     #[error("{0}")]
     Setting(String),
+    #[error("the cloud's API asks for fewer requests")]
+    Throttled,
+}
+
+impl Failure {
+    /// Takes a failure that will not pass as the answer "none".
+    fn if_lasting<T>(self) -> Result<Option<T>, String> {
+        match &self {
+            Self::Http(error) if error.is_transient() => Err(self.to_string()),
+            Self::Throttled => Err(self.to_string()),
+            _ => Ok(None),
+        }
+    }
 }
 
 /// An OAuth 2 token reply.
@@ -100,7 +139,11 @@ impl Machine {
     }
 
     pub async fn fetch(&self, request: Request) -> Result<Reply, Failure> {
-        Ok(self.http.send(request.repeatable().max_size(1 << 20)).await?.success()?)
+        Ok(self.send(request).await?.success()?)
+    }
+
+    pub async fn send(&self, request: Request) -> Result<Reply, Failure> {
+        Ok(self.http.send(request.repeatable().max_size(1 << 20)).await?)
     }
 
     /// The first request to a metadata service, which may not be there at all.

@@ -26,4 +26,13 @@ impl Clouds {
     pub async fn login(&self, _: Provider, _: &str) -> super::Found {
         super::Found::none("this build of repin has no cloud logins")
     }
+
+    pub async fn pushed(
+        &self,
+        _: &str,
+        _: &str,
+        _: &str,
+    ) -> Result<Option<jiff::Timestamp>, String> {
+        Ok(None)
+    }
 }

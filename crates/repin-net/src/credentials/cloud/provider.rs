@@ -53,6 +53,7 @@ impl fmt::Display for Provider {
 /// The parts of a private ECR registry's name.
 #[cfg_attr(not(feature = "cloud"), expect(dead_code))]
 pub(super) struct Ecr<'a> {
+    pub account: &'a str,
     pub region: &'a str,
     /// The domain of the partition's APIs.
     pub domain: &'a str,
@@ -76,6 +77,7 @@ impl<'a> Ecr<'a> {
             && !region.starts_with("s3");
         let is_account = account.len() == 12 && account.bytes().all(|b| b.is_ascii_digit());
         (is_account && is_region && matches!(service, "ecr" | "ecr-fips")).then_some(Self {
+            account,
             region,
             domain,
             fips: service == "ecr-fips",
