@@ -16,6 +16,8 @@ use crate::repository::Repository;
 
 /// How many commits a shallow clone gets at first. Each later step is four times the last.
 const FIRST_DEEPENING: u32 = 64;
+/// Each merge made by `git pull` costs two more processes, so only the latest are looked into.
+const MAX_PULLS: usize = 50;
 
 #[derive(Clone, Debug)]
 pub struct Commit {
@@ -157,6 +159,8 @@ pub struct History {
     followed: FxHashMap<Vec<u8>, Vec<TreePath>>,
     remote: Option<Remote>,
     deepening: u32,
+    branch: Option<String>,
+    pulls: usize,
 }
 
 impl History {
@@ -166,14 +170,36 @@ impl History {
         Self { remote, ..self }
     }
 
+    /// Where a person pulled this branch with a merge, goes on along what they pulled: its commits,
+    /// a revert among them, are the branch's own though they are not on the first parent.
+    pub fn of_branch(self, branch: Option<String>) -> Self {
+        Self { branch, ..self }
+    }
+
+    /// The tip that a merge by `git pull` took in.
+    fn pulled<'a>(&self, commit: &'a Commit) -> Option<&'a Oid> {
+        let (tip, branch) = (commit.parents.get(1)?, self.branch.as_ref()?);
+        let subject = commit.subject();
+        let is_pull = subject.starts_with(&format!("Merge branch '{branch}' of "))
+            || subject.starts_with(&format!("Merge remote-tracking branch 'origin/{branch}'"));
+        (is_pull && self.pulls < MAX_PULLS).then_some(tip)
+    }
+
     fn advance(&mut self) -> Result<Option<Commit>> {
         let Some(mut log) = self.log.take() else { return Ok(None) };
-        while let Some((mut commit, differences)) = log.next()? {
+        while let Some((mut commit, mut differences)) = log.next()? {
             // A shallow clone's oldest commit seems to have added every file.
             if commit.parents.is_empty() && self.repository.is_cut(&commit.id)? {
                 self.repository.deepen(self.remote.as_ref(), &commit.id, &mut self.deepening)?;
                 log = walk(&self.repository, &commit.id)?;
                 continue;
+            }
+            if let Some(tip) = self.pulled(&commit) {
+                let mut diff = self.repository.git.command("diff-tree");
+                diff.args(["-r", "-z", "--find-renames", tip.as_str(), commit.id.as_str()]);
+                differences = Fields(&diff.output()?.success()?[..]).differences()?;
+                log = walk(&self.repository, tip)?;
+                self.pulls += 1;
             }
             commit.files = self.follow(&differences);
             if !commit.files.is_empty() {
@@ -228,6 +254,8 @@ impl Repository {
             followed: paths.into_iter().map(|path| (self.locate(&path), vec![path])).collect(),
             remote: None,
             deepening: FIRST_DEEPENING,
+            branch: None,
+            pulls: 0,
         })
     }
 

@@ -103,6 +103,7 @@ impl Workspace {
             |(repository, tip)| Commits {
                 repository,
                 tip,
+                branch: survey.branch.clone(),
                 remote: self.remotes.iter().min_by_key(|remote| remote.name() != "origin"),
                 authors: survey
                     .automations

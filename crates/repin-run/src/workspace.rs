@@ -121,6 +121,7 @@ impl Workspace {
 pub(crate) struct Commits<'a> {
     pub repository: &'a Repository,
     pub tip: &'a Oid,
+    pub branch: Option<String>,
     /// Where a shallow clone gets more.
     pub remote: Option<&'a Remote>,
     /// The authors of the repository's automations.
@@ -137,7 +138,7 @@ impl History for Commits<'_> {
         let explain = |error: GitError| error.to_string();
         let history = self.repository.history(self.tip, paths.iter().cloned()).map_err(explain)?;
         let blobs = self.repository.blobs();
-        for commit in history.deepening_from(self.remote.cloned()) {
+        for commit in history.deepening_from(self.remote.cloned()).of_branch(self.branch.clone()) {
             let commit = commit.map_err(explain)?;
             let before = |index: usize| {
                 let file = &commit.files[index];

@@ -204,3 +204,14 @@ fn a_revert_stands_when_its_workload_is_renamed_and_rules_are_put_before_its_own
     repo.write("repin.yaml", format!("images:\n{first}{rule}")).commit("Leave staging alone");
     assert_eq!(repo.json("plan").exits(0).findings(), ["held base/all.yaml:11"]);
 }
+
+#[test]
+fn a_revert_stands_when_someone_pulls_it_with_a_merge() {
+    let sandbox = Sandbox::new();
+    let origin = reverted(&sandbox);
+    let clone = sandbox.create("clone", &["clone", &origin.path().display().to_string()]);
+    clone.git(&["reset", "--hard", "HEAD~2"]);
+    clone.write("other.txt", "").tags(APP, &["1.0.0", "1.1.0"]).commit("Go on");
+    clone.git(&["pull", "--no-rebase", "--no-edit"]);
+    assert_eq!(clone.json("plan").exits(0).findings(), HELD);
+}
