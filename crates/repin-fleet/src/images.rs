@@ -6,6 +6,7 @@ use repin_source::{Span, Text, TextBuilder};
 use repin_yaml::{Kind, Node};
 
 use crate::field::{Field, Segment};
+use crate::helm::values::{find, keys};
 use crate::role::Role;
 use crate::{Image, Object, Release, Render};
 
@@ -21,6 +22,23 @@ impl Render {
             );
         }
         images
+    }
+
+    /// The image `name`, with the tag that stands at `path` in the values of a chart that is not at hand.
+    pub fn stated_image(&self, name: &str, path: &Text) -> Option<Image> {
+        let unseen = |release: &Release| release.manifests.is_err() || !release.gaps.is_empty();
+        let index = self.releases.iter().position(unseen)?;
+        let Release { id, field, values, .. } = &self.releases[index];
+        let tag = find(values, &keys(path).ok()?)?.as_text().filter(|tag| !tag.is_empty())?;
+        let mut reference = TextBuilder::new();
+        reference.push_str(name).push_str(":").push(tag);
+        Some(Image {
+            object: id.clone(),
+            field: format!("{field}.{path}"),
+            reference: reference.finish(),
+            values: vec![tag.clone()],
+            release: Some(index),
+        })
     }
 }
 

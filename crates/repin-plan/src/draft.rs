@@ -425,7 +425,7 @@ fn member(survey: &Survey, unit: &Unit, named: &Named, reading: &Reading) -> Mem
         policy.digest = DigestRule::IfNotPresent;
     }
     Member {
-        same_image: is_ruled || reading.is_of(&policy),
+        same_image: reading.is_of(&policy),
         policy,
         tag: reading.tag.clone(),
         digest: reading.digest.clone(),

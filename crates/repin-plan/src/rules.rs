@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use globset::GlobSet;
 use rayon::prelude::*;
-use repin_fleet::{Fleet, WriteBack};
+use repin_fleet::{Fleet, Render, WriteBack};
 use repin_policy::{DigestRule, ImageName, Order, Policy};
 use repin_source::{Diagnostic, Memo, Span, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -25,6 +25,8 @@ pub(crate) struct Rules {
     /// The rules that have a glob, in the order of `globs`.
     globbed: Vec<usize>,
     globs: GlobSet,
+    /// How many of the rules are from `repin.yaml`. Image Updater's follow them.
+    own: usize,
     pub of_other_branches: Vec<Arc<Named>>,
     /// Image Updater's rules, by deployment and image.
     of_updater: FxHashMap<(usize, ImageName), usize>,
@@ -130,6 +132,7 @@ impl Rules {
             let unnamed = (0..fleet.deployments.len()).filter(|one| !spoken_for.contains(one));
             rules.rules[index].perhaps = unnamed.collect();
         }
+        rules.own = rules.rules.len();
         rules.globs = globs.build().map_err(Diagnostic::new)?;
         findings.extend(rules.add_image_updater(fleet, options, branch, is_deployed));
         Ok((rules, findings))
@@ -196,9 +199,14 @@ impl Rules {
             };
             let written =
                 Text::derived(image.as_str(), &rule.span.map(Text::from).unwrap_or_default());
-            self.of_updater.entry((rule.deployment, image)).or_insert(self.rules.len());
+            // The image takes the place of the one that its Kustomize override looks for.
+            let key = rule.target.key.as_ref().and_then(|key| ImageName::parse(key).ok());
+            for name in key.into_iter().chain([image]) {
+                self.of_updater.entry((rule.deployment, name)).or_insert(self.rules.len());
+            }
             let (perhaps, write_back) = (FxHashSet::default(), rule.target);
-            self.rules.push(Rule { written, within: None, perhaps, action, write_back });
+            let within = Some(FxHashSet::from_iter([rule.deployment]));
+            self.rules.push(Rule { written, within, perhaps, action, write_back });
         }
         findings
     }
@@ -259,19 +267,26 @@ impl Rules {
         }
         let deployed = Deployed::all(&survey.fleet, &survey.parsed, |_| true);
         let marked = survey.marked_images(&deployed);
-        let matched: Vec<(usize, Deployed)> = deployed
+        let mut matched: Vec<(usize, Deployed)> = deployed
             .into_par_iter()
             .filter_map(|one| Some((self.first(&one, &marked)?, one)))
             .collect();
+        let mut used: FxHashSet<usize> = matched.iter().map(|(rule, _)| *rule).collect();
+        let unseen = (self.own..self.rules.len()).filter(|index| !used.contains(index));
+        let stated: Vec<_> =
+            unseen.filter_map(|index| self.rules[index].stated(&survey.fleet)).collect();
+        matched
+            .extend(stated.into_iter().filter_map(|one| Some((self.first(&one, &marked)?, one))));
+        used.extend(matched.iter().map(|(rule, _)| *rule));
 
-        let mut findings = self.unused(survey, matched.iter().map(|(rule, _)| *rule).collect());
+        let mut findings = self.unused(survey, used);
         let is_bound = |(rule, one): &(usize, Deployed)| {
             self.rules[*rule].named().is_some()
                 && !self.rules[*rule].perhaps.contains(&one.deployment)
                 && !one.has_marker(survey)
                 && survey.is_selected(one.deployment)
                 && (survey.other_branch(one.deployment).is_none()
-                    || self.rules[*rule].within.is_some())
+                    || (self.rules[*rule].within.is_some() && *rule < self.own))
         };
         let (matched, outside): (Vec<_>, Vec<_>) =
             matched.into_iter().filter(is_bound).partition(|(_, one)| one.is_in_paths(survey));
@@ -300,13 +315,18 @@ impl Rules {
                 ));
                 continue;
             };
-            let Some(policy) = policies.get_or(&(index, reference.name.to_owned()), || {
-                rule.policy_for(reference.name, name)
-            }) else {
+            let other = rule.named().map(|named| &named.policy);
+            let other = other.filter(|policy| index >= self.own && policy.subject.image != name);
+            let Some(policy) =
+                policies.get_or(&(index, reference.name.to_owned()), || match other {
+                    Some(policy) => rule.policy_for(&policy.name, policy.subject.image.clone()),
+                    None => rule.policy_for(reference.name, name),
+                })
+            else {
                 continue;
             };
             let reading = Reading {
-                name: None,
+                name: other.map(|_| reference.name.to_owned()),
                 tag: reference.tag.map(Into::into),
                 digest: reference.digest.map(Into::into),
                 at,
@@ -316,6 +336,7 @@ impl Rules {
             });
             let target = Target {
                 write_back: rule.write_back.clone(),
+                rename: other.map(|policy| policy.name.clone()),
                 is_named: !is_glob(&rule.written),
                 ..one.target(peers.get(&(index, one.name.clone())).cloned().unwrap_or_default())
             };
@@ -338,13 +359,20 @@ impl Rules {
             .filter(|(index, rule)| !used.contains(index) && rule.named().is_some());
         let help = "name the image as `repin images` shows it; an earlier rule may take it, and a glob passes over images that have a marker";
         let findings = idle.filter_map(|(_, rule)| {
+            let mut within = rule.within.iter().flatten().map(|&at| &survey.fleet.deployments[at]);
+            let stopped = within.find_map(|one| {
+                let Render { failure, gaps, releases, .. } = &*one.render;
+                let charts = releases.iter().filter_map(|release| release.manifests.as_ref().err());
+                let why = failure.iter().chain(gaps).chain(charts).next()?;
+                Some(format!("{} cannot be rendered whole: {}", one.id, why.message))
+            });
             Some(Code::UnusedRule.at(
                 rule.written.span()?,
                 format!(
                     "the rule for `{}` matches no image that is known to be deployed",
                     rule.written
                 ),
-                help,
+                stopped.as_deref().unwrap_or(help),
             ))
         });
         findings.filter(|finding| survey.is_in_paths(finding.span())).collect()
@@ -357,6 +385,14 @@ impl Rule {
             Action::Choose(named) | Action::Use(named) => Some(named),
             Action::Ignore => None,
         }
+    }
+
+    /// The image of one of Image Updater's rules, where only its settings tell which value is the tag.
+    fn stated(&self, fleet: &Fleet) -> Option<Deployed> {
+        let deployment = *self.within.as_ref()?.iter().next()?;
+        let (name, path) = (&self.named()?.policy.name, self.write_back.paths.tag.as_ref()?);
+        let image = fleet.deployments[deployment].render.stated_image(name, path)?;
+        Some(Deployed::new(deployment, image, false))
     }
 
     fn policy_for(&self, written: &str, name: ImageName) -> Option<Arc<Named>> {

@@ -26,6 +26,11 @@ pub(crate) struct Deployed {
 }
 
 impl Deployed {
+    pub(crate) fn new(deployment: usize, image: Image, is_rendered: bool) -> Self {
+        let name = ImageName::parse(Reference::split(&image.reference).name).ok();
+        Self { deployment, image, name, is_rendered }
+    }
+
     pub(crate) fn all(
         fleet: &Fleet,
         parsed: &ParseCache,
@@ -37,12 +42,7 @@ impl Deployed {
             .enumerate()
             .filter(|(index, _)| wanted(*index))
             .flat_map_iter(|(index, deployment)| {
-                let of = |image: Image, is_rendered| Self {
-                    deployment: index,
-                    name: ImageName::parse(Reference::split(&image.reference).name).ok(),
-                    image,
-                    is_rendered,
-                };
+                let of = |image, is_rendered| Self::new(index, image, is_rendered);
                 let mut all: Vec<Self> =
                     deployment.render.images().into_iter().map(|image| of(image, true)).collect();
                 if deployment.render.failure.is_some() || !deployment.render.gaps.is_empty() {

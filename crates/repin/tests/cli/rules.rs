@@ -268,3 +268,31 @@ fn a_plain_folder_is_edited_in_place_also_in_a_clone_of_a_folder() {
         .write("argocd/a.yaml", application("a", "plain", "", &[&format!("image-list: {APP}")]));
     assert_eq!(repo.json("plan").exits(0).changes(), ["plain/app.yaml:11 1.1.0 verified"]);
 }
+
+#[test]
+fn image_updaters_image_takes_the_place_of_its_placeholder() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let list = format!("image-list: a={APP}");
+    let settings = [&list, "a.kustomize.image-name: app", "write-back-method: git"];
+    repo.write("base/all.yaml", workload("app", "app:9"))
+        .write("argocd/a.yaml", application("a", "staging", "", &settings));
+    repo.json("update").exits(0);
+    assert!(repo.read("staging/.argocd-source-a.yaml").contains(&format!("- app={APP}:1.1.0\n")));
+    assert!(repo.json("plan").exits(0).changes().is_empty());
+}
+
+#[test]
+fn image_updaters_path_finds_the_tag_of_a_chart_that_is_not_at_hand() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let list = format!("image-list: a={APP}");
+    let declare = |path| {
+        let helm = "helm: {parameters: [{name: web.tag, value: 1.0.0}]}";
+        application("a", "x", helm, &[&list, path]).replace("path: x", "chart: app")
+    };
+    let ran = repo.write("argocd/a.yaml", declare("a.helm.image-tag: web.tag")).json("plan");
+    assert_eq!(ran.exits(0).changes(), ["argocd/a.yaml:10 1.1.0 unverified"]);
+    let ran = repo.write("argocd/a.yaml", declare("a.helm.image-tag: other")).repin("check");
+    assert!(ran.stdout.contains("argocd/a cannot be rendered whole"), "{}", ran.stdout);
+}
