@@ -36,6 +36,9 @@ pub struct Serve {
     /// Where to serve the page, probes, metrics and webhooks; :PORT is every interface
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
     listen: String,
+    /// Serve no page, as where webhooks come from the internet
+    #[arg(long)]
+    no_page: bool,
     /// Show and log what would change, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -106,17 +109,19 @@ impl Serve {
 
         repin_serve::log::start(self.log_encoding.unwrap_or(of_output), level);
         runtime.block_on(async {
-            let (terminated, listener) = (terminated()?, bind("--listen", &self.listen).await?);
+            let (stop, listener) = (terminated()?, bind("--listen", &self.listen).await?);
             let webhooks = if secret.is_some() { "on" } else { "off: no REPIN_WEBHOOK_SECRET" };
             tracing::info!(name, webhooks, "listening on http://{}", listener.local_addr()?);
-            tokio::spawn(listen(
-                listener,
-                Site { lp: lp.clone(), page: true, secret, metrics: None },
-            ));
+            let site = Site { lp: lp.clone(), page: !self.no_page, secret, metrics: None };
+            tokio::spawn(listen(listener, site));
             let _worker = lp.spawn(&name, served);
-            terminated.await;
+            stop.await;
+            let stop_at_once = terminated()?;
             tracing::info!("stopping");
-            lp.stop().await;
+            tokio::select! {
+                () = lp.stop() => {}
+                () = stop_at_once => {}
+            }
             Ok(Status::Done)
         })
     }

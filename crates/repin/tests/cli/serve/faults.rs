@@ -64,18 +64,36 @@ fn a_silent_registry_delays_no_other_and_is_asked_once() {
     assert_eq!(silent.requests().len(), 1);
 }
 
-#[test]
-fn sigterm_lets_a_push_in_flight_end() {
-    let (sandbox, registry) = (Sandbox::new(), Registry::start());
+/// A daemon that got SIGTERM during a push, which goes on once the remote has the file `go`.
+fn stopping(fleet: &Fleet, registry: &Registry) -> Daemon {
     registry.seed("api", ["1.0.0"]);
-    let fleet = Fleet::new(&sandbox, &[format!("{}/api", registry.host())]);
-    let hold = "touch begun; for _ in $(seq 600); do test -e go && break; sleep 0.1; done";
+    let hold =
+        "touch begun; for _ in $(seq 600); do test -e go -o ! -e begun && break; sleep 0.1; done";
     fleet.remote.script("hooks/pre-receive", hold);
-    let mut daemon = fleet.serve("--interval 300ms");
+    let daemon = fleet.serve("--interval 300ms");
     registry.seed("api", ["1.1.0"]);
     daemon.until("the push", || fleet.remote.path().join("begun").exists());
     daemon.terminate();
     daemon.until("the stop to begin", || daemon.ask("/readyz", &[]).0 == 503);
+    daemon
+}
+
+#[test]
+fn a_second_signal_does_not_wait() {
+    let (sandbox, registry) = (Sandbox::new(), Registry::start());
+    let fleet = Fleet::new(&sandbox, &[format!("{}/api", registry.host())]);
+    let mut daemon = stopping(&fleet, &registry);
+    daemon.terminate();
+    assert!(daemon.child.wait().unwrap().success());
+    assert!(!fleet.has("api:1.1.0") && !daemon.log().contains("not ended in time"));
+    fleet.remote.write("go", "");
+}
+
+#[test]
+fn sigterm_lets_a_push_in_flight_end() {
+    let (sandbox, registry) = (Sandbox::new(), Registry::start());
+    let fleet = Fleet::new(&sandbox, &[format!("{}/api", registry.host())]);
+    let mut daemon = stopping(&fleet, &registry);
     fleet.remote.write("go", "");
     assert!(daemon.child.wait().unwrap().success());
     assert!(fleet.has("api:1.1.0") && daemon.log().contains("Pushed"));

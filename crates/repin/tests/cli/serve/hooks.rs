@@ -1,6 +1,8 @@
 //! Webhooks, with a timer that never comes.
 
+use repin_testkit::gitea::USER;
 use repin_testkit::registry::Registry;
+use serde_json::json;
 
 use super::*;
 
@@ -17,6 +19,40 @@ fn a_real_registrys_notification_becomes_a_commit() {
 }
 
 #[test]
+fn giteas_own_hooks_for_a_package_and_a_push_each_become_a_commit() {
+    let (sandbox, gitea, registry) = (Sandbox::new(), Gitea::shared(), Registry::start());
+    let image = format!("{}/{USER}/hooked", gitea.host());
+    let crane = |words: String| run(sandbox.command("crane").args(words.split(' ')));
+    registry.seed("api", ["1.0.0"]);
+    crane(format!("auth login {} -u {USER} -p {}", gitea.host(), gitea.token()));
+    crane(format!("copy {}/api:1.0.0 {image}:1.0.0", registry.host()));
+    crane(format!("tag {image}:1.0.0 2.0.0"));
+    let fleet = Fleet::new(&sandbox, std::slice::from_ref(&image));
+    fleet.move_to(gitea, "hooked");
+    let daemon = fleet.serve("--interval 1h");
+    let to = format!("{}/hooks/gitea", daemon.url);
+    let config = json!({"url": to, "content_type": "json", "secret": SECRET});
+    let hook =
+        json!({"type": "gitea", "active": true, "events": ["push", "package"], "config": config});
+    gitea.api("POST", "user/hooks", &hook);
+    let pulled = || {
+        fleet.checkout.git(&["pull", "--quiet", "--rebase"]);
+        fleet.checkout.read("hooked/app.yaml")
+    };
+
+    crane(format!("tag {image}:1.0.0 1.1.0"));
+    daemon.until("the package's commit", || daemon.metric("repin_commits_total") == 1.0);
+    let app = pulled();
+    assert!(app.contains("hooked:1.1.0"), "{app}");
+    fleet.checkout.write("hooked/app.yaml", app.replace("1.x", "2.x"));
+    fleet.push("Allow the second version");
+    daemon.until("the push's commit", || daemon.metric("repin_commits_total") == 2.0);
+    assert!(pulled().contains("hooked:2.0.0"));
+    let shown = [daemon.log(), daemon.ask("/", &[]).1, daemon.ask("/metrics", &[]).1];
+    assert!(!shown.concat().contains(gitea.token()));
+}
+
+#[test]
 fn hints_that_come_together_make_one_commit() {
     let (sandbox, registry) = (Sandbox::new(), Registry::start());
     let names = ["api", "web", "job"];
@@ -25,10 +61,8 @@ fn hints_that_come_together_make_one_commit() {
     let fleet = Fleet::new(&sandbox, &images);
     let daemon = fleet.serve("--interval 1h --settle 4s");
     daemon.hint(&format!("{}/unwatched", registry.host()));
-    for (name, image) in names.iter().zip(&images) {
-        registry.seed(name, ["1.1.0"]);
-        daemon.hint(image);
-    }
+    names.iter().for_each(|name| registry.seed(name, ["1.1.0"]));
+    images.iter().for_each(|image| daemon.hint(image));
     daemon.until("the commit", || fleet.commits() > 1);
     assert!(names.iter().all(|name| fleet.has(&format!("{name}:1.1.0"))));
     assert_eq!((fleet.commits(), daemon.metric("repin_images ")), (2, 3.0));
@@ -72,6 +106,7 @@ fn what_is_not_a_proper_hook_is_refused() {
     }
     assert!(!daemon.log().contains(SECRET));
     drop(daemon);
-    let daemon = fleet.serve_with("", "");
+    let daemon = fleet.serve_with("", "--no-page");
+    assert_eq!(daemon.ask("/", &[]).0, 404);
     assert_eq!(daemon.ask("/hooks/generic", &["-d", body, "-H", "Authorization: Bearer "]).0, 403);
 }

@@ -12,6 +12,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use repin_testkit::git::{Repo, Sandbox, run};
+use repin_testkit::gitea::Gitea;
 use serde_json::Value;
 
 use crate::support::{REPIN, marker, policy, workload};
@@ -38,6 +39,15 @@ impl<'a> Fleet<'a> {
         checkout.write("README", "A fleet\n").commit("First");
         checkout.publish(&remote.url());
         Self { sandbox, checkout, remote }
+    }
+
+    /// The checkout pushes to a new repository there from now on.
+    fn move_to(&self, gitea: &Gitea, name: &str) {
+        gitea.create_repository(name);
+        self.checkout.git(&["remote", "set-url", "origin", &gitea.http_url_with_token(name)]);
+        self.checkout.git(&["push", "--quiet"]);
+        let path = format!("repos/ci/{name}");
+        gitea.wait_until("the push", || gitea.api("GET", &path, &Value::Null)["empty"] == false);
     }
 
     fn push(&self, message: &str) {

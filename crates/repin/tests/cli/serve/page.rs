@@ -11,13 +11,16 @@ const HOSTILE: &str = r#"</template></script><img src=x onerror=document.title=1
 const VISIT: &str = r#"<iframe src="page.html" width=1200 height=800></iframe><pre></pre><script>
 onload = () => {
   const page = frames[0].document, one = (name) => page.querySelector(name);
-  const shown = () => [...page.querySelectorAll(".row")].filter((row) => row.checkVisibility());
+  const shown = () => [...page.querySelectorAll(".tile")].filter((tile) => tile.checkVisibility());
   const press = (key) => page.activeElement.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
   const type = (text) => { one("input").value = text; one("input").dispatchEvent(new Event("input")); };
   const seen = {all: shown().length, sticky: getComputedStyle(one("header")).position};
   one("nav [data-state=pending]").click();
   seen.pending = shown().length;
   one("nav [data-state=pending]").click();
+  one("input").focus();
+  ["ArrowDown", "ArrowDown", "ArrowLeft", "ArrowRight"].forEach(press);
+  seen.reached = page.activeElement.closest(".image").firstChild.textContent;
   type("API onerror");
   seen.filtered = shown().length;
   press("/");
@@ -73,6 +76,7 @@ fn hostile_text_stays_text_and_secrets_stay_out() {
     let counts = ["all", "pending", "filtered", "injected"].map(|key| seen[key].as_u64().unwrap());
     assert_eq!(counts, [2, 1, 1, 0], "{seen}");
     assert_eq!([&seen["title"], &seen["sticky"]], ["repin", "sticky"]);
+    assert_eq!(seen["reached"], "registry.test/web");
     let [story, aside] = ["story", "aside"].map(|key| seen[key].as_str().unwrap());
     for told in [HOSTILE, "api/app.yaml:11", "apps:api", "1.1.0 is chosen"] {
         assert!(story.contains(told), "{told} is not in {story}");

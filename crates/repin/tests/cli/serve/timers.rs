@@ -74,3 +74,19 @@ fn a_dry_run_of_a_url_writes_nothing() {
     assert!(daemon.log().contains("would update registry.test/api to 1.2.0"), "{}", daemon.log());
     assert_eq!((daemon.metric("repin_pending_changes"), fleet.commits()), (1.0, 1));
 }
+
+#[test]
+fn one_pull_request_follows_the_tags_and_is_pending_on_the_page() {
+    let (sandbox, gitea, registry) = (Sandbox::new(), Gitea::shared(), Registry::start());
+    registry.seed("api", ["1.0.0", "1.1.0"]);
+    let fleet = Fleet::new(&sandbox, &[format!("{}/api", registry.host())]);
+    fleet.move_to(gitea, "proposed");
+    let daemon = fleet.serve("--pr --interval 1s");
+    let link = format!(r#"<a href="{}/ci/proposed/pulls/1">"#, gitea.url());
+    assert!(daemon.ask("/", &[]).1.contains(&link), "{}", daemon.log());
+    registry.seed("api", ["1.2.0"]);
+    daemon.until("the page", || daemon.ask("/", &[]).1.contains("pending <code>1.2.0"));
+    let pulls = gitea.api("GET", "repos/ci/proposed/pulls?state=all", &Value::Null);
+    assert!(pulls[0]["title"].as_str().unwrap().contains("1.2.0") && pulls[1].is_null(), "{pulls}");
+    assert_eq!(daemon.metric("repin_commits_total"), 2.0);
+}
