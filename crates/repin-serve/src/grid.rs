@@ -134,16 +134,13 @@ impl Tile<'_> {
         self.first.pending.as_ref().or_else(|| self.first.newer.as_ref()?.last())
     }
 
-    /// Its first deployment, less what the column says, or else its first object.
+    /// What tells it apart in its column, where there is little room.
     pub fn caption(&self, column: Option<&&str>) -> &str {
-        let Row { deployment, object, .. } = self.first;
+        let Row { deployment, object, cluster, .. } = self.first;
         match column {
             Some(column) if column == deployment => object,
-            Some(column) => deployment
-                .strip_prefix(column)
-                .and_then(|rest| rest.strip_prefix(':'))
-                .unwrap_or(deployment),
-            None => deployment,
+            Some(_) if cluster.is_some() => deployment.rsplit([':', '/']).next().unwrap_or(object),
+            _ => deployment,
         }
     }
 }
@@ -176,7 +173,7 @@ mod tests {
     #[test]
     fn columns_are_clusters_or_else_a_few_deployments() {
         for (rows, columns, tiles) in [
-            ("a:x=1 a:y=1 a:z=2 b:x=1", "a b", "x*2 z*1 | x*1"),
+            ("a:n/x=1 a:y=1 a:z=2 b:x=1", "a b", "x*2 z*1 | x*1"),
             ("a:x=1 y=1", "a in no cluster", "x*1 | y*1"),
             ("x=1 y=1", "x y", "Deployment/app*1 | Deployment/app*1"),
             ("a=1 b=1 c=2 d=1 e=1 f=1 g=1", "", "a*6 c*1"),
