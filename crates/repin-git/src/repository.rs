@@ -79,6 +79,11 @@ impl Repository {
         TreePath::new(&self.prefix).unwrap_or_default()
     }
 
+    /// The same repository, with this folder as its root.
+    pub fn with_root(self, root: &TreePath) -> Self {
+        Self { prefix: if root.is_root() { String::new() } else { format!("{root}/") }, ..self }
+    }
+
     pub fn is_bare(&self) -> bool {
         self.git.place != Place::Checkout
     }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use repin_git::{Credentials, Oid, Repository};
 use repin_plan::{Notice, Options, Severity, Survey};
 use repin_policy::{Answer, Snapshot, Subject};
-use repin_source::{Diagnostic, RemoteUrl};
+use repin_source::{Diagnostic, RemoteUrl, TreePath};
 
 use super::board::{Place, Recent, View};
 use super::lease::Lease;
@@ -42,6 +42,8 @@ pub struct Settings {
     pub credentials: Credentials,
     /// `None` is the remote's default branch.
     pub branch: Option<String>,
+    /// The folder that holds `repin.yaml` and all that is read.
+    pub root: TreePath,
     /// Where the clone is kept. Each tenant needs a folder of its own.
     pub cache: PathBuf,
     pub options: Options,
@@ -70,6 +72,7 @@ impl Settings {
             url,
             credentials: Credentials::default(),
             branch: None,
+            root: TreePath::root(),
             cache,
             options: Options::default(),
             shipping,
@@ -173,7 +176,8 @@ impl Rounds {
         let retry = pause(self.timing.interval, self.failures);
         self.timing.retry = trouble.as_ref().map(|_| retry);
         if let Some(error) = &trouble {
-            tracing::error!(name = self.place.name(), error, ?retry, "the pass failed");
+            let (name, retry) = (self.place.name(), format!("{retry:.1?}"));
+            tracing::error!(name, error, retry, "the pass failed");
         }
         if let Err(error) = &outcome {
             (self.last, self.default_branch, self.timing.ripe) = (None, None, None);
@@ -202,7 +206,7 @@ impl Rounds {
                 self.default_branch.insert((url, branch)).1.clone()
             }
         };
-        Ok((Workspace::bare(repository, remote, &branch), branch))
+        Ok((Workspace::bare(repository.with_root(&settings.root), remote, &branch), branch))
     }
 
     /// Returns what could not be delivered.

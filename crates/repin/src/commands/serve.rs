@@ -1,5 +1,6 @@
 //! `serve`: `update --push` again and again, with webhooks and the page.
 
+use std::path::{Path, absolute};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use repin_run::watch::{Board, Loop, Report, Settings, Task, terminated};
 use repin_run::{RunError, Workspace};
 use repin_serve::log::Encoding;
 use repin_serve::{Site, listen};
-use repin_source::{RemoteUrl, Scheme};
+use repin_source::{RemoteUrl, Scheme, TreePath};
 use tokio::net::TcpListener;
 use tracing::Level;
 
@@ -25,7 +26,7 @@ pub struct Serve {
     /// The Git repository [default: this checkout's remote; the checkout is never touched]
     url: Option<String>,
     /// The branch to update [default: this checkout's; with a URL, the remote's default]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, visible_alias = "base", value_name = "NAME")]
     branch: Option<String>,
     /// How often to ask the registries and the remote
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = interval)]
@@ -127,8 +128,10 @@ impl Serve {
     }
 
     fn settings(&self, context: &Context, shipping: Shipping) -> Result<Settings> {
-        let (url, branch) = match &self.url {
-            Some(url) => (parse(url)?, self.branch.clone()),
+        let (url, branch, root) = match &self.url {
+            Some(url) => {
+                (from(Path::new("."), parse(url)?)?, self.branch.clone(), TreePath::root())
+            }
             None => remote_of(&context.workspace()?, self.branch.as_ref())?,
         };
         branch.as_deref().map(repin_git::check_name).transpose().map_err(RunError::Git)?;
@@ -138,6 +141,7 @@ impl Serve {
         let reads_more = context.remote || context.tags.is_some() || !context.with.is_empty();
         Ok(Settings {
             branch,
+            root,
             dry_run: self.dry_run,
             interval: self.interval,
             settle: self.settle,
@@ -162,23 +166,24 @@ fn parse(url: &str) -> Result<RemoteUrl> {
     RemoteUrl::parse(url).map_err(|error| Error::new(error, "give the URL as for `git clone`"))
 }
 
-/// The URL and the branch that a checkout pushes to.
-fn remote_of(checkout: &Workspace, branch: Option<&String>) -> Result<(RemoteUrl, Option<String>)> {
-    let help = "give the repository's URL: repin serve URL";
-    let git = checkout.git().map_err(|error| Error::new(error, help))?;
-    if !git.root().is_root() {
-        return Err(Error::new(
-            format!("`serve` works on a whole repository, and the root here is {}", git.root()),
-            "move repin.yaml to the repository's top, or run `repin update --push` on a timer",
-        ));
+/// A relative path becomes a whole one, since it names the repository in logs and on the page.
+fn from(folder: &Path, url: RemoteUrl) -> Result<RemoteUrl> {
+    if url.scheme() != Scheme::Local || url.without_password().starts_with("file://") {
+        return Ok(url);
     }
+    parse(&absolute(folder.join(url.without_password()))?.to_string_lossy())
+}
+
+/// The URL and the branch that a checkout pushes to, and its root there.
+fn remote_of(
+    checkout: &Workspace,
+    branch: Option<&String>,
+) -> Result<(RemoteUrl, Option<String>, TreePath)> {
+    let help = "give the repository's URL or folder: repin serve URL";
+    let git = checkout.git().map_err(|error| Error::new(error, help))?;
     let local = branch.or(checkout.head.branch.as_ref());
     let upstream = git.upstream(local.map_or("HEAD", |name| name)).map_err(RunError::Git)?;
     let found = upstream.and_then(|to| Some((to.remote.url()?.clone(), to.branch)));
-    let (mut url, followed) =
-        found.ok_or_else(|| Error::new("this checkout has no remote", help))?;
-    if url.scheme() == Scheme::Local && !url.without_password().starts_with("file://") {
-        url = parse(&git.top().join(url.without_password()).to_string_lossy())?;
-    }
-    Ok((url, branch.cloned().or(local.map(|_| followed))))
+    let (url, followed) = found.ok_or_else(|| Error::new("this checkout has no remote", help))?;
+    Ok((from(git.top(), url)?, branch.cloned().or(local.map(|_| followed)), git.root()))
 }

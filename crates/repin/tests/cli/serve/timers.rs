@@ -66,6 +66,16 @@ fn a_tag_that_comes_of_age_needs_no_timer() {
 }
 
 #[test]
+fn a_root_below_the_top_is_served_alone() {
+    let (sandbox, registry) = (Sandbox::new(), Registry::start());
+    let names = ["api", "web"];
+    names.iter().for_each(|name| registry.seed(name, ["1.0.0", "1.1.0"]));
+    let fleet = Fleet::new(&sandbox, &names.map(|name| format!("{}/{name}", registry.host())));
+    let daemon = fleet.serve("-C web");
+    assert!(fleet.has("web:1.1.0") && fleet.has("api:1.0.0"), "{}", daemon.log());
+}
+
+#[test]
 fn a_dry_run_of_a_url_writes_nothing() {
     let sandbox = Sandbox::new();
     let fleet = Fleet::new(&sandbox, &["registry.test/api".into()]);
