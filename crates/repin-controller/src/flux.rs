@@ -134,7 +134,7 @@ impl Flux {
                 crate::finalizer::keep(core, &served.store, FINALIZER);
             }
         }
-        repositories.tasks.start(core, &repositories.store, Repositories(Arc::clone(self)));
+        repositories.tasks.start(core, &repositories.store, Repositories::new(self));
         policies.tasks.start(core, &policies.store, Policies(Arc::clone(self)));
         automations.tasks.start(core, &automations.store, Automations(Arc::clone(self)));
     }

@@ -148,8 +148,8 @@ impl Candidate {
         let spec = found.as_ref().map_or(&Value::Null, |found| &found.data["spec"]);
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
         let is_ours = holder == self.identity;
-        let is_free = lease.has_run_out(spec, holder) || holder.is_empty();
-        if !may_take || !(is_ours || is_free) {
+        let is_free = is_ours || lease.has_run_out(spec, holder) || holder.is_empty();
+        if !may_take || !is_free {
             return Ok(false);
         }
         let now = json!(format!("{:.6}", Timestamp::now()));

@@ -57,6 +57,8 @@ pub struct Object {
     pub generation: i64,
     pub is_deleted: bool,
     pub finalizers: Box<[String]>,
+    /// Its last reconcile request. Kept apart from what was written, since it changes no plan.
+    pub request: Option<String>,
     /// What its user wrote, as JSON: the kind, name, labels, annotations and spec.
     written: Box<str>,
     status: Box<str>,
@@ -68,6 +70,7 @@ impl Object {
         let mut annotations = metadata.annotations.unwrap_or_default();
         // It is a second copy of the whole object.
         annotations.remove("kubectl.kubernetes.io/last-applied-configuration");
+        let request = annotations.remove("reconcile.fluxcd.io/requestedAt");
         let key = Key::new(
             metadata.namespace.as_deref().unwrap_or_default(),
             metadata.name.as_deref().unwrap_or_default(),
@@ -100,6 +103,7 @@ impl Object {
             generation: metadata.generation.unwrap_or_default(),
             is_deleted: metadata.deletion_timestamp.is_some(),
             finalizers: metadata.finalizers.unwrap_or_default().into(),
+            request,
             written: written.to_string().into(),
             status: take("status").to_string().into(),
         }
@@ -107,8 +111,8 @@ impl Object {
 
     /// Whether the two differ in no more than what controllers write.
     pub fn asks_the_same(&self, other: &Self) -> bool {
-        (&self.uid, self.is_deleted, &self.written)
-            == (&other.uid, other.is_deleted, &other.written)
+        (&self.uid, self.is_deleted, &self.request, &self.written)
+            == (&other.uid, other.is_deleted, &other.request, &other.written)
     }
 
     /// The kind, metadata and spec, as JSON text.
@@ -123,12 +127,6 @@ impl Object {
 
     pub fn status(&self) -> Value {
         serde_json::from_str(&self.status).unwrap_or_default()
-    }
-
-    pub fn annotation(&self, name: &str) -> Option<String> {
-        // Most objects lack it, and then nothing need be parsed.
-        let value = self.written.contains(name).then(|| self.value())?;
-        Some(value["metadata"]["annotations"][name].as_str()?.to_owned())
     }
 
     pub fn spec<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {

@@ -84,7 +84,11 @@ impl Cluster {
                     .any(|line| document.contains(line))
         });
         self.apply(&wanted.collect::<Vec<_>>().join("\n---\n"));
-        self.kubectl("wait --for=condition=Established crd --all --timeout=120s");
+        for resource in
+            ["imagerepositories", "imagepolicies", "imageupdateautomations", "gitrepositories"]
+        {
+            self.wait_for(&format!("get {resource}"));
+        }
         self
     }
 
@@ -101,12 +105,17 @@ impl Cluster {
         );
         self.api_server = None;
         self.api_server = Some(Supervised::start(self.folder.path(), &server, ""));
+        self.wait_for("get --raw /readyz");
+    }
+
+    /// Runs kubectl with these words until it succeeds.
+    pub fn wait_for(&self, arguments: &str) {
         let deadline = Instant::now() + Duration::from_secs(300);
         let mut ask = self.command("kubectl");
-        ask.args(["get", "--raw", "/readyz"]);
+        ask.args(arguments.split_whitespace());
         while !ask.output().expect("kubectl is on PATH").status.success() {
             let log = || fs::read_to_string(self.folder.path().join("log")).unwrap_or_default();
-            assert!(Instant::now() < deadline, "kube-apiserver did not start:\n{}", log());
+            assert!(Instant::now() < deadline, "`kubectl {arguments}` keeps failing:\n{}", log());
             std::thread::sleep(Duration::from_millis(500));
         }
     }
@@ -138,18 +147,37 @@ impl Cluster {
 
     /// What the API has at a path, errors included. It is far quicker than kubectl, for polling.
     pub fn get(&self, path: &str) -> Value {
-        self.request("GET", path)
+        self.request(path, &[])
     }
 
     /// Deletes the object or the collection at a path, and waits for no finalizer.
     pub fn delete(&self, path: &str) {
-        self.request("DELETE", path);
+        self.request(path, &["-XDELETE"]);
     }
 
-    fn request(&self, method: &str, path: &str) -> Value {
-        let words = ["-sX", method, "--cacert", "ca.crt", "--oauth2-bearer", ADMIN_TOKEN];
+    /// Applies one object, whose kind's plural is regular. It is far quicker than kubectl.
+    pub fn apply_object(&self, object: &Value) {
+        let text = |pointer| object.pointer(pointer).and_then(Value::as_str);
+        let [version, kind, name] =
+            ["/apiVersion", "/kind", "/metadata/name"].map(|field| text(field).expect(field));
+        let root = if version.contains('/') { "apis" } else { "api" };
+        let within = text("/metadata/namespace").map(|name| format!("/namespaces/{name}"));
+        let stem = kind.strip_suffix('y').map_or(kind.into(), |stem| format!("{stem}ie"));
+        let (within, stem) = (within.unwrap_or_default(), stem.to_lowercase());
+        let path = format!("/{root}/{version}{within}/{stem}s/{name}");
+        let kind = "Content-Type: application/apply-patch+yaml";
+        let reply = self.request(
+            &format!("{path}?fieldManager=kubectl&force=true&fieldValidation=Strict"),
+            &["-XPATCH", "-H", kind, "--data-raw", &object.to_string()],
+        );
+        assert_ne!(reply["kind"], "Status", "{reply}");
+    }
+
+    fn request(&self, path: &str, options: &[&str]) -> Value {
+        let words = ["--silent", "--cacert", "ca.crt", "--oauth2-bearer", ADMIN_TOKEN];
         let url = format!("https://127.0.0.1:{}{path}", self.port);
-        serde_json::from_str(&run(self.command("curl").args(words).arg(url))).expect("JSON")
+        let reply = run(self.command("curl").args(words).args(options).arg(url));
+        serde_json::from_str(&reply).expect("JSON")
     }
 
     /// The path of a kubeconfig that logs in as a ServiceAccount, in that account's namespace.

@@ -13,7 +13,7 @@ use tokio::runtime::Handle;
 use super::live::{Seen, source_of};
 use super::shipping::{self, Annotations};
 use super::source::{KnownApp, Source, invalid, unusable};
-use super::status::{Fault, Report, now};
+use super::status::{Fault, Report, is_requested, now};
 use super::subjects::{RULE_LOGIN, Subjects};
 use super::summary::selector_of;
 use super::{Flux, duration, in_words, is_suspended, summary};
@@ -23,6 +23,8 @@ use crate::{Key, Next, Object, Reconciler, Severity};
 const SETTLE: Duration = Duration::from_millis(50);
 /// Up to this many automations keep their render between passes. Each may be of a whole monorepo.
 const RENDERS_KEPT: usize = 8;
+/// How long a reconcile request waits for its scans. Later answers make another pass.
+const RESCAN_TIME: Duration = Duration::from_secs(10);
 const STATUS_RETRY: Duration = Duration::from_secs(5);
 
 pub struct Automations(pub Arc<Flux>);
@@ -103,9 +105,15 @@ impl Rounds {
             Source::read(core, &repository, &mut self.app).await?;
         let shipping = shipping::read(core, object, &annotations, http, is_lent).await?;
 
+        // Rules have no ImageRepository that a user could ask to scan.
+        if let Some(last) = self.subjects[1].as_ref().filter(|_| is_requested(object)) {
+            _ = tokio::time::timeout(RESCAN_TIME, last.rescan_rules()).await;
+        }
+
         self.identity = url.identity();
         let seen = flux.seen_by(object, &self.identity);
         let mut version = DefaultHasher::new();
+        object.request.hash(&mut version);
         for Seen { object, is_mere_claim } in &seen {
             // The loop goes on scanning with the logins of the last pass, so new ones call for another.
             let rotations = flux.scanned.read().get(&object.key).map_or(0, |scan| scan.rotations);

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use repin_plan::{PolicyReader, admits};
 use repin_policy::{Current, DigestRule, Fact, Facts, Outcome, Policy, Verdict, Why, choose};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::repository::image_of;
 use super::status::{Fault, Report, is_requested};
@@ -164,7 +164,7 @@ impl Policies {
                 warns: matches!(outcome.verdict, Verdict::WouldDowngrade { .. }),
                 ..Report::ready(
                     message(latest, previous.as_ref()) + &note,
-                    json!({"latestRef": latest, "observedPreviousRef": previous}),
+                    fields(&flux.policies.store.kind.version, latest, previous.as_ref()),
                 )
             },
             None => {
@@ -227,6 +227,17 @@ fn next_for(object: &Object, policy: &Policy, outcome: &Outcome) -> Next {
     guards.chain(digest).min().map_or(Next::OnChange, Next::After)
 }
 
+/// Before `v1`, the status also names the images in one text each, and `flux` reads those.
+fn fields(version: &str, latest: &Latest, previous: Option<&Latest>) -> Value {
+    let mut fields = json!({"latestRef": latest, "observedPreviousRef": previous});
+    if version.starts_with("v1beta") {
+        let image = |of: &Latest| format!("{}:{}", of.name, of.tag);
+        fields["latestImage"] = image(latest).into();
+        fields["observedPreviousImage"] = previous.map(image).into();
+    }
+    fields
+}
+
 fn message(latest: &Latest, previous: Option<&Latest>) -> String {
     let digest = |of: &Latest, lead: &str| {
         of.digest.as_ref().map(|digest| format!("{lead}{digest}")).unwrap_or_default()
@@ -238,4 +249,20 @@ fn message(latest: &Latest, previous: Option<&Latest>) -> String {
         "Latest image tag for {name} resolved to {tag}{}{previously}",
         digest(latest, " with digest ")
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_versions_before_v1_have_latest_image() {
+        let at = |tag: &str| Latest { name: "acme/app".into(), tag: tag.into(), digest: None };
+        let old = fields("v1beta2", &at("2"), Some(&at("1")));
+        assert_eq!(
+            [&old["latestImage"], &old["observedPreviousImage"]],
+            ["acme/app:2", "acme/app:1"]
+        );
+        assert_eq!(fields("v1", &at("2"), None).get("latestImage"), None);
+    }
 }

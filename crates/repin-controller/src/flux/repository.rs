@@ -4,16 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use repin_policy::{Access, Exclusion, ImageName, Need, Subject, TagList};
 use repin_run::watch::{Listing, Watch};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
-use super::status::{Fault, REQUEST, Report, is_requested};
+use super::status::{Fault, Report, is_requested};
 use super::{Flux, duration, is_suspended, login, with_help};
 use crate::{Key, NamedLogin, Next, Object, Reconciler};
 
 const LATEST_TAGS: usize = 10;
+/// Lists arrive faster than statuses are written, and a report that waits is larger than its list.
+const REPORTS_AT_ONCE: usize = 64;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -108,7 +112,18 @@ fn spec_of(repository: &Object) -> Result<Spec, Fault> {
     repository.spec().map_err(|error| Fault::stall("ImageURLInvalid", error))
 }
 
-pub struct Repositories(pub Arc<Flux>);
+pub struct Repositories {
+    flux: Arc<Flux>,
+    reports: Semaphore,
+}
+
+/// A list that has arrived, with words to add to the Ready message.
+struct Scan {
+    reached: Reached,
+    tags: TagList,
+    at: Timestamp,
+    notes: String,
+}
 
 /// An object's place in the store of scans.
 pub struct Watched {
@@ -120,6 +135,10 @@ pub struct Watched {
 }
 
 impl Repositories {
+    pub fn new(flux: &Arc<Flux>) -> Self {
+        Self { flux: Arc::clone(flux), reports: Semaphore::new(REPORTS_AT_ONCE) }
+    }
+
     /// The latest list. It is a new one where the user has asked for that.
     async fn list(
         &self,
@@ -128,7 +147,7 @@ impl Repositories {
         interval: Duration,
         memory: &mut Option<Watched>,
     ) -> Option<Listing> {
-        let (Self(flux), subject, request) = (self, &reached.subject, object.annotation(REQUEST));
+        let (flux, subject, request) = (&self.flux, &reached.subject, object.request.clone());
         let (scans, old) = (&flux.core.looping.scans, memory.take());
         let is_asked = match &old {
             Some(old) => old.request != request || old.generation != object.generation,
@@ -159,20 +178,25 @@ impl Repositories {
         watch.listing()
     }
 
-    async fn scan(&self, object: &Object, memory: &mut Option<Watched>) -> Result<Report, Fault> {
-        let (Self(flux), spec) = (self, spec_of(object)?);
+    async fn scan(&self, object: &Object, memory: &mut Option<Watched>) -> Result<Scan, Fault> {
+        let spec = spec_of(object)?;
         let interval = duration(&spec.interval).map_err(unread)?;
         let limit = spec.timeout.as_deref().map_or(Ok(interval), duration).map_err(unread)?;
-        let (reached, notes) = Box::pin(flux.reach(object)).await?;
+        let (reached, notes) = Box::pin(self.flux.reach(object)).await?;
         let listing =
             tokio::time::timeout(limit, self.list(object, &reached, interval, memory)).await;
         let slow = || unread(format!("the registry gave no list within the time-out, {limit:?}"));
         let Listing { tags, at } = listing.ok().flatten().ok_or_else(slow)?;
         let tags = tags
             .map_err(|error| unread(with_help(&error.message, error.help.as_deref()) + &notes))?;
-        let (message, mut fields) = found(&spec, &reached.subject.image, &tags)?;
+        Ok(Scan { reached, tags, at, notes })
+    }
+
+    fn accept(&self, object: &Object, scan: Scan) -> Result<Report, Fault> {
+        let Scan { reached, tags, at, notes } = scan;
+        let (message, mut fields) = found(&spec_of(object)?, &reached.subject.image, &tags)?;
         fields["lastScanResult"]["scanTime"] = format!("{at:.0}").into();
-        flux.keep(object, Some((reached, tags)));
+        self.flux.keep(object, Some((reached, tags)));
         Ok(Report::ready(message + &notes, fields))
     }
 }
@@ -181,13 +205,15 @@ impl Reconciler for Repositories {
     type Memory = Option<Watched>;
 
     async fn reconcile(&self, object: &Arc<Object>, memory: &mut Option<Watched>) -> Next {
-        let Self(flux) = self;
+        let flux = &self.flux;
         if flux.sets_aside(object) {
             *memory = None;
             return Next::OnChange;
         }
+        let scan = self.scan(object, memory).await;
+        let _turn = self.reports.acquire().await;
         // The store keeps the time, and wakes this task after each scan.
-        let (report, next) = match self.scan(object, memory).await {
+        let (report, next) = match scan.and_then(|scan| self.accept(object, scan)) {
             Ok(report) => (report, Next::OnChange),
             Err(fault) => {
                 flux.keep(object, None);
@@ -200,7 +226,7 @@ impl Reconciler for Repositories {
     }
 
     fn forget(&self, key: &Key) {
-        self.0.scanned.write().remove(key);
+        self.flux.scanned.write().remove(key);
     }
 }
 

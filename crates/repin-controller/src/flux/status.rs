@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 
 use crate::{Core, Kind, Next, Object, Severity};
 
-pub const REQUEST: &str = "reconcile.fluxcd.io/requestedAt";
 const SUCCEEDED: &str = "Succeeded";
 
 /// Why an object is not ready.
@@ -91,8 +90,8 @@ impl Report {
         if !self.readiness.as_ref().is_err_and(|fault| !fault.stalls) {
             status["observedGeneration"] = object.generation.into();
         }
-        if let Some(request) = object.annotation(REQUEST) {
-            status["lastHandledReconcileAt"] = request.into();
+        if let Some(request) = &object.request {
+            status["lastHandledReconcileAt"] = request.as_str().into();
         }
         status
     }
@@ -157,7 +156,7 @@ pub fn would(kind: &Kind, object: &Object, what: &str) {
 
 /// Whether the object has a reconcile request that its status has not answered.
 pub fn is_requested(object: &Object) -> bool {
-    object.annotation(REQUEST).is_some_and(|at| object.status()["lastHandledReconcileAt"] != at)
+    object.request.as_ref().is_some_and(|at| object.status()["lastHandledReconcileAt"] != **at)
 }
 
 pub fn now() -> Value {

@@ -4,8 +4,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
+use futures::future::join_all;
 use parking_lot::Mutex;
 use repin_policy::{Answer, ImageName, ScanError, ScanErrorKind, Subject};
+use repin_run::watch::Watch;
 use tokio::runtime::Handle;
 
 use super::repository::Reached;
@@ -42,6 +44,17 @@ impl Subjects {
             Ok(reached) => Ok(reached.subject.clone()),
             Err(fault) => Err(ScanError::new(ScanErrorKind::Denied, &fault.message)),
         }
+    }
+
+    /// Scans the images of the rules anew.
+    pub async fn rescan_rules(&self) {
+        let watch = |(planned, reached): (&Subject, &Result<Reached, Fault>)| {
+            let is_rule = planned.access.login.as_deref() == Some(RULE_LOGIN);
+            let subject = reached.as_ref().ok().filter(|_| is_rule)?.subject.clone();
+            Some(self.flux.core.looping.scans.watch(subject, None, |_| ()))
+        };
+        let watches: Vec<_> = self.reached.lock().iter().filter_map(watch).collect();
+        join_all(watches.iter().map(Watch::scan)).await;
     }
 
     fn reach(&self, subject: &Subject) -> Result<Reached, Fault> {

@@ -43,7 +43,7 @@ fn the_flux_program_drives_it_and_a_pushed_tag_becomes_a_commit() {
     });
     team.says(POLICY, "app", &format!("resolved to 1.1.0 (previously {image}:1.0.0)"));
     let pushed = format!("pushed commit '{tip:.7}' to branch 'main'");
-    let message = team.fetched("log -1 --format=%B origin/main");
+    let message = team.fetched("log -1 --format=%s origin/main");
     until_it_has(&format!("Normal {pushed}\n{message}"), || team.events());
     until_it_has(&pushed, || ALERTS.requests().into_iter().map(|request| request.body).collect());
     let alert = ALERTS.requests().iter().find(|one| one.body.contains(&pushed)).unwrap().json();
@@ -199,8 +199,8 @@ fn a_new_digest_reaches_the_push_branch_at_the_policys_interval() {
 #[test]
 fn started_by_hand_it_takes_the_leases_beside_flux_and_hears_webhooks() {
     let (sandbox, cluster, [port]) = (Sandbox::new(), Cluster::shared(), free_ports());
-    cluster.apply(
-        &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME}}).to_string(),
+    cluster.apply_object(
+        &json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME}}),
     );
     let team = Team { shard: Some("hand"), ..Team::on(cluster, Gitea::shared(), &sandbox, "hand") };
     let image = team.image(&["1.0.0", "1.1.0"]);
@@ -220,6 +220,32 @@ fn started_by_hand_it_takes_the_leases_beside_flux_and_hears_webhooks() {
         .arg(format!("http://127.0.0.1:{port}/hooks/generic")));
     team.gets("main:app.yaml", ":1.2.0 ");
     team.says(POLICY, "app", "resolved to 1.2.0");
+}
+
+#[test]
+fn automations_share_a_branch_by_path_and_by_selector() {
+    let sandbox = Sandbox::new();
+    let team = Team::join(&sandbox, "shared");
+    let image = team.image(&["1.0.0", "1.1.0"]);
+    let parts = [("web", "apps"), ("api", "apps"), ("db", "data")];
+    let mut objects = vec![team.repository("app", &image, json!({}))];
+    for (name, path) in parts {
+        let pin = format!("{image}:1.0.0 {}", marker(&format!("shared:{name}")));
+        team.repo.write(&format!("{path}/{name}.yaml"), workload(name, &pin));
+        let policy = team.policy(name, json!({"imageRepositoryRef": {"name": "app"}}));
+        let own =
+            json!({"update": {"path": path}, "policySelector": {"matchLabels": {"of": name}}});
+        objects.insert(0, merged(policy, json!({"metadata": {"labels": {"of": name}}})));
+        objects.push(merged(team.automation(own), json!({"metadata": {"name": name}})));
+    }
+    team.push();
+    team.apply(&objects);
+    for (name, path) in parts {
+        team.gets(&format!("main:{path}/{name}.yaml"), ":1.1.0 ");
+        team.says(AUTOMATION, name, UP_TO_DATE);
+    }
+    assert_eq!(team.updates(), 3);
+    assert!(!team.events().contains("GitOperationFailed"));
 }
 
 #[test]
@@ -327,5 +353,5 @@ fn the_kustomization_is_the_chart_and_its_pod_is_restricted() {
     let pod =
         cluster.get("/apis/apps/v1/namespaces/strict/deployments/repin")["spec"]["template"].take();
     assert_eq!(pod["spec"]["containers"][0]["securityContext"]["readOnlyRootFilesystem"], true);
-    cluster.apply(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "repin", "namespace": "strict"}, "spec": pod["spec"]}).to_string());
+    cluster.apply_object(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "repin", "namespace": "strict"}, "spec": pod["spec"]}));
 }

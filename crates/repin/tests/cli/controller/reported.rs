@@ -135,14 +135,19 @@ fn rules_need_no_marker_and_no_policy() {
         team.repo.write(&format!("{folder}/app.yaml"), workload(folder, "app"));
     }
     team.push();
-    let automation = team.automation(json!({"interval": "3s", "update": {"path": "./ours"}}));
+    let automation = team.automation(json!({"update": {"path": "./ours"}}));
     team.apply(&[
         team.pull_secret("pull", &registry.host(), USER, PASSWORD),
         annotated(automation, json!({"repin/pull-secrets": "pull"})),
     ]);
     team.gets("main:ours/kustomization.yaml", "newTag: main-3");
     registry.seed("app", ["main-4"]);
-    team.gets("main:ours/kustomization.yaml", "newTag: main-4");
+    team.flux("reconcile image update images");
+    assert!(team.fetched("show origin/main:ours/kustomization.yaml").contains("newTag: main-4"));
+    let often = team.automation(json!({"interval": "3s", "update": {"path": "./ours"}}));
+    team.apply(&[annotated(often, json!({"repin/pull-secrets": "pull"}))]);
+    registry.seed("app", ["main-5"]);
+    team.gets("main:ours/kustomization.yaml", "newTag: main-5");
     assert!(team.fetched("show origin/main:theirs/kustomization.yaml").contains("newTag: main-1"));
 }
 

@@ -98,8 +98,7 @@ impl<'a> Team<'a> {
     }
 
     pub fn apply(&self, objects: &[Value]) {
-        self.cluster
-            .apply(&json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string());
+        objects.iter().for_each(|object| self.cluster.apply_object(object));
     }
 
     fn object(&self, api_version: &str, kind: &str, name: &str, mut object: Value) -> Value {
@@ -225,12 +224,19 @@ impl<'a> Team<'a> {
         until_it_has(part, || self.ready(plural, name))
     }
 
-    /// A line for each event: `TYPE MESSAGE`.
+    /// A line for each event: `TYPE MESSAGE (REASON)`.
     pub fn events(&self) -> String {
         let events = self.cluster.get(&format!("/api/v1/namespaces/{}/events", self.name));
         let each = events["items"].as_array().unwrap().iter();
-        each.map(|event| format!("{} {}\n", text(&event["type"]), text(&event["message"])))
-            .collect()
+        each.map(|event| {
+            format!(
+                "{} {} ({})\n",
+                text(&event["type"]),
+                text(&event["message"]),
+                text(&event["reason"])
+            )
+        })
+        .collect()
     }
 
     /// Runs the real `flux`, which must succeed.
