@@ -11,6 +11,7 @@ use repin_run::watch::{Failure, Report, Settings, Task};
 use repin_source::{TreeName, redact_urls};
 use repin_yaml::Node;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use tokio::runtime::Handle;
 
 use super::Argo;
@@ -116,8 +117,11 @@ impl Job {
             namespace: core.home.to_string(),
             rule_login: USUAL.into(),
         };
+        // A commit that one project has fetched is not there for another to name.
+        let project = format!("{:.16x}", Sha256::digest(&self.route.project));
+        let cache = core.cache_of(namespace).join(project);
         let options = Options {
-            outside: Arc::new(Sources::new(known, core.cache_of(namespace), core.settings.helm)),
+            outside: Arc::new(Sources::new(known, cache, core.settings.helm)),
             within: load.applications.keys().map(|name| format!("{namespace}/{name}")).collect(),
             writes: !core.settings.dry_run,
             live: Some(live),

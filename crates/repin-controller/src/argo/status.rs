@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use repin_fleet::Deployment;
-use repin_plan::{Deliver, Finding, Plan, Severity, Survey};
+use repin_plan::{Code, Deliver, Finding, Plan, Severity, Survey};
 use repin_policy::Reference;
 use serde_json::{Value, json};
 
@@ -44,6 +44,8 @@ impl Outcome {
         let served: Vec<_> =
             all.filter(|(index, _)| survey.is_selected(*index)).map(|(_, one)| one).collect();
         let mut outcome = Self(plan.findings.iter().map(|one| Line::of(one, &served)).collect());
+        // A rule can also bind to an override or a value, with nothing rendered.
+        let is_any_idle = plan.findings.iter().any(|one| one.code == Code::UnusedRule);
         for Deployment { render, name, .. } in served {
             let unrendered =
                 render.releases.iter().filter_map(|release| release.manifests.as_ref().err());
@@ -52,7 +54,7 @@ impl Outcome {
                 continue;
             };
             let (about, why) = (Some(name.as_str()), &why.message);
-            if render.images().is_empty() {
+            if is_any_idle && render.images().is_empty() {
                 outcome.fail(about, format!("{name}: its images are unknown: {why}"));
             } else {
                 outcome.note(about, format!("{name}: {why}"));

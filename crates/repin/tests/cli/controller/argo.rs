@@ -49,7 +49,9 @@ fn define(cluster: &Cluster, group: &str, kind: &str, subresources: Value) {
         "spec": {"group": group, "scope": "Namespaced", "names": names, "versions": [version]},
     });
     cluster.apply_object(&definition);
-    cluster.kubectl("wait --for=condition=Established crd --all --timeout=120s");
+    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.{group}");
+    until_it_has("InitialNamesAccepted", || cluster.get(&path).to_string());
+    until_it_has(&format!("\"{group}\""), || cluster.get("/apis").to_string());
 }
 
 /// A namespace, with a private repository in Gitea and an image in the registry.

@@ -1,5 +1,8 @@
 //! Write-back to the Applications themselves.
 
+use repin_testkit::git::run;
+use repin_testkit::registry::Image;
+
 use super::*;
 use crate::controller::rig::eventually;
 
@@ -136,4 +139,50 @@ fn an_update_that_is_undone_is_not_fought_over() {
     shop.apply(&web);
     until_it_has("its update was undone", || shop.events());
     assert_eq!(shop.live("web")["spec"], web[0]["spec"]);
+}
+
+#[test]
+fn without_helm_or_the_source_what_is_stated_is_still_updated() {
+    let sandbox = Sandbox::new();
+    let (shop, release) = Shop::apart(&sandbox, "unrendered", &[]);
+    shop.write_chart();
+    shop.push();
+    let parameters = json!({"parameters": [{"name": "image.tag", "value": "1.0.0"}]});
+    let far = json!({"repoURL": REGISTRY.host(), "chart": "app", "path": null, "helm": parameters});
+    let images = json!({"images": [format!("{}:1.0.0", shop.image)]});
+    let closed = json!({"repoURL": format!("{}-closed", shop.url), "kustomize": images});
+    let sources = [("chart", json!({})), ("far", far), ("closed", closed)];
+    let named =
+        |name| if name == "far" { json!({"app.helm.image-tag": "image.tag"}) } else { json!({}) };
+    for (name, source) in &sources {
+        shop.apply(&[shop.annotated(shop.application(name, source.clone()), named(*name))]);
+    }
+    let _controller = release.start("");
+    for (name, _) in sources {
+        shop.becomes(name, "1.1.0");
+    }
+    until_it_has("without `--enable-helm`", || shop.events());
+    assert!(!shop.events().contains("Warning"), "{}", shop.events());
+}
+
+#[test]
+fn only_a_signed_image_is_written() {
+    let sandbox = Sandbox::new();
+    let shop = Shop::new(&sandbox, "signed");
+    shop.push_app("web");
+    let cosign = |words: &str| {
+        run(shop.repo.command("cosign").env("COSIGN_PASSWORD", "").args(words.split(' ')))
+    };
+    cosign("generate-key-pair");
+    let digest =
+        REGISTRY.push(&shop.name, "1.0.5", &Image { labels: &[("a", "b")], ..Image::default() });
+    let offline = "--use-signing-config=false --tlog-upload=false --new-bundle-format=false";
+    cosign(&format!("sign -y --key cosign.key {offline} {}@{digest}", shop.image));
+    let key = json!({"cosignKey": {"secretName": "cosign", "key": "cosign.pub"}});
+    let updater = shop.updater("images", json!({"imagesVerification": key}));
+    shop.apply(&[updater, shop.application("web", json!({}))]);
+    shop.says("images", "the Secret `cosign`, which is not at hand");
+    shop.apply(&[shop.secret("cosign", json!({"cosign.pub": shop.repo.read("cosign.pub")}))]);
+    shop.becomes("web", ":1.0.5");
+    shop.says("images", "[held]");
 }
