@@ -81,6 +81,10 @@ fn add_to(resource: &mut Resource, pairs: &[Pair], specs: &[FieldSpec]) -> Resul
     let mut root = Cursor::new(&mut resource.node);
     for spec in specs {
         spec.visit(&mut root, Some(Shape::Map), &mut |field| {
+            // What Kustomize adds to a null is lost, except here, where it reads the entries back.
+            if field.node().is_null() && *spec.path == "metadata/annotations" {
+                field.set(Shape::Map.empty());
+            }
             for (pair, times) in pairs.iter().zip(&mut times_added) {
                 match (field.find(pair.key.as_str())?, field.node_mut()) {
                     (Some(index), Node::Map(map)) => {

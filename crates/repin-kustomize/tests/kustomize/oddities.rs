@@ -130,6 +130,14 @@ fn a_field_that_a_transformer_made_and_left_empty_outlives_a_patch() {
 }
 
 #[test]
+fn blank_annotations_are_filled_even_without_create() {
+    let blank = "resources: [o.yaml]\n== top/first/o.yaml\nkind: Own\nmetadata:\n  name: own\n  annotations:\n  labels:";
+    let add = "transformers:\n- '{apiVersion: builtin, kind: AnnotationsTransformer, metadata: {name: a}, annotations: {a: b}, fieldSpecs: [{path: metadata/annotations}, {path: metadata/labels}]}'";
+    let printed = agreed(&after(blank, add)).unwrap();
+    assert!(printed.contains("    a: b\n  labels: null\n  name: own"));
+}
+
+#[test]
 fn a_patch_can_wipe_out_the_notes_of_the_build() {
     let wipe = patch("ConfigMap", "kind: Any\nmetadata: {name: any, $patch: delete}");
     let printed = agreed(&format!(
