@@ -201,9 +201,7 @@ impl<'a> Referrer<'a> {
         let is_old = namespace.is_some_and(|namespace| {
             visible.iter().any(|within| known.moves.contains(&(namespace, *within)))
         });
-        let mut found: Vec<_> =
-            positions.into_iter().map(|position| &known.all[position]).collect();
-        found.retain(|other| {
+        let fits = |other: &&Resource| {
             let was = |of: Type| other.previous_ids().any(|id| of.selects(id.of));
             namespace.is_none_or(|namespace| {
                 namespace == if is_old { other.first_id() } else { other.id() }.namespace
@@ -211,11 +209,16 @@ impl<'a> Referrer<'a> {
                 && wanted.role.is_none_or(was)
                 && other.previous_ids().any(|id| *name == id.name)
                 && self.sees(other)
-        });
-        for is_lenient in [true, false] {
-            if found.len() > 1 {
-                found.retain(|other| has_like_affixes(self.resource, other, is_lenient));
-            }
+        };
+        // A base under a thousand prefixes gives as many candidates, and the affixes are the quicker test.
+        let candidates = || positions.iter().map(|position| &known.all[*position]);
+        let mut found: Vec<_> = candidates().filter(fits).take(2).collect();
+        if found.len() > 1 {
+            let like = candidates().filter(|other| has_like_affixes(self.resource, other, true));
+            found = like.filter(fits).collect();
+        }
+        if found.len() > 1 {
+            found.retain(|other| has_like_affixes(self.resource, other, false));
         }
         let is_same = |other: &&Resource| {
             other.name() == found[0].name()
