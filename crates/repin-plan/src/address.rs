@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use repin_policy::Reference;
+use repin_policy::{Reference, is_tag};
 use repin_source::{File, Span, Text};
 use repin_yaml::{Node, parse};
 
@@ -147,6 +147,8 @@ pub(crate) fn document_of(document: &Node) -> String {
 
 fn name_of(item: &Node) -> Option<&str> {
     match item.as_str() {
+        // A bare tag, as after `--tag`, is no name: it is what changes.
+        Some(text) if text.contains(|c: char| c.is_ascii_digit()) && is_tag(text) => Some(""),
         Some(text) => {
             Some(text.split_once('=').map_or(Reference::split(text).name, |(key, _)| key))
         }

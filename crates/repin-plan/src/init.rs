@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use repin_policy::{Reference, is_version};
+use repin_policy::{ImageName, Reference, is_version};
+use rustc_hash::FxHashSet;
 
 use crate::targets::Deployed;
 use crate::{Survey, counted};
@@ -25,50 +26,73 @@ enum Advice {
     None,
 }
 
+impl Advice {
+    /// Why an image needs a rule of its own, and that rule's way to choose.
+    fn rule(&self) -> Option<(&'static str, String)> {
+        Some(match self {
+            Self::Builds { branch } => (
+                "the latest build of its branch",
+                format!(
+                    "filter: '^{}-[0-9a-f]+-(?P<ts>\\d+)$'\n    extract: $ts\n    numerical: asc",
+                    branch.replace('.', "\\.")
+                ),
+            ),
+            Self::Digest => {
+                ("the same tag, with the digest that it has now", "digest: true".into())
+            }
+            Self::Calendar => {
+                ("a date, so a new year is no breaking change", "follow: major".into())
+            }
+            Self::Flux | Self::Version | Self::None => return None,
+        })
+    }
+}
+
 impl Survey {
     pub fn first_config(&self) -> String {
         let deployed = Deployed::all(&self.fleet, &self.parsed, |index| self.is_selected(index));
         let marked = self.marked_images(&deployed);
-        let mut images: BTreeMap<&str, (Advice, Reference)> = BTreeMap::new();
-        for one in deployed.iter().filter(|one| {
-            one.name.as_ref().is_some_and(|name| {
-                !marked.contains(name) && !self.rules.is_updaters(one.deployment, name)
-            })
-        }) {
-            let new = (advice(one.reference()), one.reference());
-            // A version anywhere says most: a rule for `latest` would keep that version from moving.
-            let known = images.entry(new.1.name).or_insert((Advice::None, new.1));
-            if known.0 != Advice::Version && (new.0 == Advice::Version || new.0 < known.0) {
-                *known = new;
+        let mut uses: BTreeMap<(&ImageName, Advice), Vec<&Deployed>> = BTreeMap::new();
+        for one in &deployed {
+            if let Some(name) = &one.name
+                && !marked.contains(name)
+                && !self.rules.is_updaters(one.deployment, name)
+                && self.other_branch(one.deployment).is_none()
+            {
+                uses.entry((name, advice(one.reference()))).or_default().push(one);
+            }
+        }
+        let uses: Vec<_> = uses.into_iter().collect();
+        let with = |wanted: Advice| {
+            let fitting = uses.iter().filter(move |((_, advice), _)| *advice == wanted);
+            fitting.map(|(_, all)| all[0].reference())
+        };
+
+        let mut text = HEAD.to_owned();
+        if with(Advice::Flux).next().is_some() {
+            text.push_str("  # Flux's controllers move together, with `flux bootstrap`.\n  - image: ghcr.io/fluxcd/*\n    ignore: true\n\n");
+        }
+        for kinds in uses.chunk_by(|a, b| a.0.0 == b.0.0) {
+            for ((_, advice), all) in kinds {
+                let Some((why, rule)) = advice.rule() else { continue };
+                // Where an image has tags of several kinds, a rule for one must not reach the others.
+                let others = kinds.iter().filter(|((_, other), _)| other != advice);
+                let others: FxHashSet<usize> =
+                    others.flat_map(|(_, all)| all).map(|one| one.deployment).collect();
+                let own = all.iter().map(|one| one.deployment).filter(|one| !others.contains(one));
+                let within = match self.ids(&own.collect::<Vec<_>>()) {
+                    _ if others.is_empty() => String::new(),
+                    ids if ids.is_empty() => continue,
+                    ids => format!("in: {}\n    ", serde_json::Value::from(ids)),
+                };
+                let Reference { name, tag, .. } = all[0].reference();
+                let tag = tag.unwrap_or_default();
+                let _ =
+                    write!(text, "  # {tag}: {why}.\n  - image: {name}\n    {within}{rule}\n\n");
             }
         }
 
-        let mut text = HEAD.to_owned();
-        if images.values().any(|(advice, _)| *advice == Advice::Flux) {
-            text.push_str("  # Flux's controllers move together, with `flux bootstrap`.\n  - image: ghcr.io/fluxcd/*\n    ignore: true\n\n");
-        }
-        for (name, (advice, reference)) in &images {
-            let tag = reference.tag.unwrap_or_default();
-            let (why, rule) = match advice {
-                Advice::Builds { branch } => (
-                    "the latest build of its branch",
-                    format!(
-                        "filter: '^{}-[0-9a-f]+-(?P<ts>\\d+)$'\n    extract: $ts\n    numerical: asc",
-                        branch.replace('.', "\\.")
-                    ),
-                ),
-                Advice::Digest => {
-                    ("the same tag, with the digest that it has now", "digest: true".into())
-                }
-                Advice::Calendar => {
-                    ("a date, so a new year is no breaking change", "follow: major".into())
-                }
-                Advice::Flux | Advice::Version | Advice::None => continue,
-            };
-            let _ = write!(text, "  # {tag}: {why}.\n  - image: {name}\n    {rule}\n\n");
-        }
-
-        let versions = images.values().filter(|(advice, _)| *advice == Advice::Version).count();
+        let versions = with(Advice::Version).count();
         let _ = writeln!(
             text,
             "  # Each tag that is a version ({} today) moves within its major version, and keeps",
@@ -77,11 +101,7 @@ impl Survey {
         text.push_str("  # its shape: 1.25-alpine becomes 1.27-alpine. Use `patch` or `major` for smaller or larger steps.\n");
         text.push_str("  - image: '*'\n    follow: minor\n    # minAge: 3d\n");
 
-        let left: Vec<&Reference> = images
-            .values()
-            .filter(|(advice, _)| *advice == Advice::None)
-            .map(|(_, reference)| reference)
-            .collect();
+        let left: Vec<Reference> = with(Advice::None).collect();
         if !left.is_empty() {
             text.push_str("\n# These have no version to follow. Give them a rule above, such as `digest: true` or `semver: 1.x`:\n");
             text.extend(

@@ -164,8 +164,14 @@ impl Rules {
                 .base
                 .as_deref()
                 .or(fleet.deployments[rule.deployment].branch.as_deref());
-            let is_proposed =
-                rule.delivery.pull_request.is_some() || rule.delivery.push_template.is_some();
+            // A template would name a new branch for each tag, where one pull request serves better.
+            let template = rule.delivery.push_template.as_ref().map(Text::to_string);
+            let is_proposed = rule.delivery.pull_request.is_some()
+                || template
+                    .as_ref()
+                    .is_some_and(|name| name.contains("{{") || options.live.is_some());
+            let is_home = theirs.is_none_or(|theirs| Some(theirs) == branch);
+            let push_branch = template.filter(|_| is_home && !is_proposed);
             let action = match (rule.policy, theirs.filter(|theirs| Some(*theirs) != branch)) {
                 // As with automations, a branch that is itself deployed gets no other branch's updates.
                 (Ok(_), Some(theirs)) if is_deployed && options.writes => {
@@ -189,6 +195,7 @@ impl Rules {
                     });
                     Action::Choose(Arc::new(Named {
                         deliver: is_proposed.then_some(Deliver::Pr),
+                        push_branch,
                         ..Named::new(rule.name, policy, rule.span.clone())
                     }))
                 }

@@ -142,7 +142,11 @@ impl Pass<'_> {
                 let everything =
                     Options { paths: Vec::new(), within: Vec::new(), ..self.options.clone() };
                 let other =
-                    Survey::new(workspace.revision(revision, TreeName::here())?, everything)?;
+                    Survey::new(workspace.revision(revision, TreeName::here())?, everything);
+                let other = other.map_err(|mut error| {
+                    error.message = format!("on {revision}: {}", error.message);
+                    error
+                })?;
                 survey.promote_from(&other, revision, images)?
             }
         };

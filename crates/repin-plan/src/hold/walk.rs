@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use repin_fleet::Deployment;
+use repin_fleet::{Deployment, each_scalar};
 use repin_kustomize::kustomization_file;
 use repin_policy::Reference;
 use repin_source::{File, Span, Text, TreePath};
@@ -116,6 +116,8 @@ struct Trail<'a> {
     /// The first of these that has a value decides the tag.
     tags: Vec<Place>,
     digest: Option<Place>,
+    /// The files that make its deployment. A commit that adds one writes the value for the first time.
+    roots: Vec<TreePath>,
     /// Where the policy is written.
     policy: Vec<Place>,
     named: &'a Named,
@@ -147,7 +149,8 @@ impl Trail<'_> {
             }
             let address = place.address(now);
             let address = renames.get(address).map_or(address, String::as_str);
-            state.addresses().get(address).map(|text| value_of(text).to_owned())
+            let value = value_of(state.addresses().get(address)?);
+            (!value.is_empty()).then(|| value.to_owned())
         };
         let digest = self
             .digest
@@ -223,9 +226,9 @@ pub(super) fn pasts(
     }
     let mut by_path: FxHashMap<TreePath, Vec<usize>> = FxHashMap::default();
     for (index, trail) in trails.iter().enumerate() {
-        trail
-            .places()
-            .for_each(|place| by_path.entry(place.path().clone()).or_default().push(index));
+        let paths: FxHashSet<&TreePath> =
+            trail.places().map(Place::path).chain(&trail.roots).collect();
+        paths.into_iter().for_each(|path| by_path.entry(path.clone()).or_default().push(index));
     }
     let policy_versions: FxHashMap<_, _> = trails
         .iter()
@@ -305,10 +308,14 @@ impl Walk<'_> {
                 (trail.version(&self.now, &earlier, &trail.former), new)
             });
             let (old, new) = step.unwrap_or_default();
+            let is_added = |root| earlier(root).file.is_none() && after(root).file.is_some();
+            let is_first = trail.roots.iter().any(is_added);
             match old {
                 Some(old) if Some(&old) == new.as_ref() => {}
                 Some(old)
-                    if !revision.is_update || (trail.is_promoted && trail.changed.is_none()) =>
+                    if !is_first
+                        && (!revision.is_update
+                            || (trail.is_promoted && trail.changed.is_none())) =>
                 {
                     trail.changed.get_or_insert_with(|| Changed {
                         commit: revision.name.clone(),
@@ -348,14 +355,12 @@ impl Walk<'_> {
             };
             let current = trail.version(&self.now, &now, &Renames::default())?;
             let is_edited = |place: &Place| {
-                let later = self
-                    .policy_versions
-                    .get(place.path())
-                    .and_then(|versions| versions.iter().rfind(|(at, _)| at < number));
-                let then =
-                    later.map_or_else(|| committed(place.path()), |(_, state)| Rc::clone(state));
-                let whole = policy_of(place.address(&self.now));
-                !then.addresses().has_same(now(place.path()).addresses(), whole)
+                let versions = self.policy_versions.get(place.path()).into_iter().flatten();
+                let later =
+                    versions.filter(|(at, _)| at < number).map(|(_, state)| Rc::clone(state));
+                let (whole, now) = (policy_of(place.address(&self.now)), now(place.path()));
+                (later.chain([committed(place.path())]))
+                    .any(|then| !then.addresses().has_same(now.addresses(), whole))
             };
             // What is not committed yet is nobody's change.
             if trail.version(&self.now, &committed, &Renames::default()).as_ref() != Some(&current)
@@ -417,6 +422,7 @@ fn policy_of(address: &str) -> &str {
 fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
     let each = step.unit.readings.iter().enumerate().map(|(index, reading)| {
         let (mut tags, mut digest) = (Vec::new(), None);
+        let deployment = step.unit.deployments.first().map(|&at| &survey.fleet.deployments[at]);
         match &step.unit.holder {
             Holder::Marked(held) => {
                 for pin in
@@ -473,6 +479,14 @@ fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
                     .map(|span| Place::at(&span));
             }
         }
+        if let Some(deployment) = deployment {
+            let own = tags
+                .iter()
+                .find_map(|place| if let Place::At(span, _) = place { Some(span) } else { None });
+            let hidden = own.map(|own| hidden_values(deployment, own)).unwrap_or_default();
+            tags.extend(hidden);
+        }
+        let roots = deployment.filter(|_| tags.len() > 1).map(|one| roots(survey, one));
         let policy =
             step.owner.policy.sources.iter().filter(|span| span.is_here()).map(Place::at).collect();
         Trail {
@@ -480,6 +494,7 @@ fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
             reading,
             tags,
             digest,
+            roots: roots.unwrap_or_default(),
             policy,
             named: &step.owner.policy,
             is_promoted: reading
@@ -495,6 +510,38 @@ fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
     each.collect()
 }
 
+/// The values of a chart that `own` wins over. What comes out of Helm has no such history.
+fn hidden_values(deployment: &Deployment, own: &Span) -> Vec<Place> {
+    let mut places = Vec::new();
+    for release in &deployment.render.releases {
+        each_scalar(&release.values, &mut |field, scalar| {
+            if scalar.text.spans().any(|span| span.overlaps(own)) {
+                let hidden = origins(&scalar.text).into_iter().filter(|span| !span.overlaps(own));
+                places.extend(hidden.map(|span| Place::at(&span)));
+                // Below all are the chart's own value and, where that is empty, its `appVersion`.
+                if let Some(chart) =
+                    release.chart.as_ref().filter(|chart| *own.path() != chart.child("values.yaml"))
+                {
+                    let key = format!("|.{field}").to_lowercase();
+                    places.push(Place::Address(chart.child("values.yaml"), key));
+                    places.push(Place::Address(chart.child("Chart.yaml"), "|.appversion".into()));
+                }
+            }
+        });
+    }
+    places
+}
+
+fn roots(survey: &Survey, deployment: &Deployment) -> Vec<TreePath> {
+    let declared = deployment.declaration.as_ref().and_then(|node| node.get("spec")?.span());
+    let declared = declared.filter(Span::is_here).map(|span| span.path().clone());
+    declared.into_iter().chain(own_kustomization(survey, deployment)).collect()
+}
+
+fn own_kustomization(survey: &Survey, deployment: &Deployment) -> Option<TreePath> {
+    kustomization_file(survey.fleet.tree(), deployment.folder.as_ref()?).ok()?
+}
+
 /// Where the tag of a value came from, and then where the tags that it hides did.
 fn origins(value: &Text) -> Vec<Span> {
     let tag = |text: &Text| {
@@ -506,7 +553,6 @@ fn origins(value: &Text) -> Vec<Span> {
 
 /// Where an override of the deployment's own layer would stand if there still were one.
 fn removed_overrides(survey: &Survey, deployment: &Deployment, values: &[Text]) -> Vec<Place> {
-    let tree = survey.fleet.tree();
     let mut lists = Vec::new();
     if let Some(folder) = &deployment.folder {
         let source_files =
@@ -527,11 +573,7 @@ fn removed_overrides(survey: &Survey, deployment: &Deployment, values: &[Text]) 
         lists.push((span.path().clone(), format!("{document}.spec.source.kustomize.images"), ""));
     }
     lists.extend(
-        deployment
-            .folder
-            .as_ref()
-            .and_then(|folder| kustomization_file(tree, folder).ok()?)
-            .map(|path| (path, "|.images".to_owned(), ".newtag")),
+        own_kustomization(survey, deployment).map(|path| (path, "|.images".to_owned(), ".newtag")),
     );
 
     let mut names: Vec<&str> =

@@ -26,6 +26,8 @@ pub struct Named {
     pub image_span: Option<Span>,
     pub group: Option<String>,
     pub deliver: Option<Deliver>,
+    /// Image Updater's write branch.
+    pub push_branch: Option<String>,
     pub is_suspended: bool,
     /// The ImageRepository, for its `accessFrom`.
     pub(crate) repository: Option<Node>,
@@ -45,6 +47,7 @@ impl Named {
             image_span,
             group: None,
             deliver: None,
+            push_branch: None,
             is_suspended: false,
             repository: None,
             edited_at: None,

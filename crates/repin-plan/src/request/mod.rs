@@ -246,9 +246,14 @@ impl<'a> Request<'a> {
                 How::Deployed(target) => wishes.push(Wish { update, target: (**target).clone() }),
                 How::Marked(values) => {
                     let changes = values.iter().map(|(pin, new)| {
-                        Change::of_marker(&update, &self.survey.pins[*pin].marked, new.clone())
+                        let marked = &self.survey.pins[*pin].marked;
+                        let is_lost = marked.value.as_str().contains('@') && !new.contains('@');
+                        let digest = update.to.digest.as_ref().filter(|_| is_lost);
+                        let new = digest.map_or(new.clone(), |digest| format!("{new}@{digest}"));
+                        Change::of_marker(&update, marked, new)
                     });
-                    moves.push(Move::in_place(changes.collect(), &editors));
+                    let changes: Vec<_> = changes.filter(|one| one.old != one.new).collect();
+                    moves.extend((!changes.is_empty()).then(|| Move::in_place(changes, &editors)));
                 }
             }
         }
@@ -273,15 +278,19 @@ impl<'a> Request<'a> {
             )));
         }
         // An image that is pinned by digest stays so.
-        let (How::Deployed(target), None, Some(subject)) =
-            (&item.how, &item.to.digest, &item.subject)
-        else {
+        let (old, is_renamed) = match &item.how {
+            How::Deployed(target) => (target.reference().digest, target.rename.is_some()),
+            How::Marked(values) => {
+                let mut old = values.iter().map(|(pin, _)| &self.survey.pins[*pin].marked.value);
+                (old.find_map(|value| Reference::split(value.as_str()).digest), false)
+            }
+        };
+        let (Some(old), None, Some(subject)) = (old, &item.to.digest, &item.subject) else {
             return Ok(Ok(item.to.clone()));
         };
-        let Some(old) = target.reference().digest else { return Ok(Ok(item.to.clone())) };
         let kept = Digest::parse(old)
             .ok()
-            .filter(|_| target.rename.is_none() && item.from.as_deref() == Some(tag))
+            .filter(|_| !is_renamed && item.from.as_deref() == Some(tag))
             .map(Ok);
         match kept.or_else(|| facts.digest(subject, tag).cloned()) {
             None => Err(vec![Need::Digest(subject.clone(), Arc::clone(tag))]),

@@ -128,6 +128,7 @@ impl Packing<'_> {
             .as_ref()
             .filter(|_| way == self.shipping.mode)
             .or(theirs)
+            .or_else(|| updates.iter().find_map(|one| one.policy.as_ref()?.push_branch.as_ref()))
             .filter(|name| **name != self.base);
         if way == Deliver::Push {
             return Route {

@@ -47,6 +47,8 @@ fn an_edit_of_that_policy_ends_the_hold() {
     assert_eq!(repo.json("plan").exits(0).changes().len(), 1);
     repo.commit("Ask for the fix");
     assert_eq!(repo.json("plan").exits(0).changes().len(), 1);
+    repo.write("policy.yaml", policy("app", APP, "1.x")).commit("Take the range back");
+    assert_eq!(repo.json("plan").exits(0).changes().len(), 1);
 }
 
 #[test]
@@ -214,4 +216,44 @@ fn a_revert_stands_when_someone_pulls_it_with_a_merge() {
     clone.write("other.txt", "").tags(APP, &["1.0.0", "1.1.0"]).commit("Go on");
     clone.git(&["pull", "--no-rebase", "--no-edit"]);
     assert_eq!(clone.json("plan").exits(0).findings(), HELD);
+}
+
+#[test]
+fn a_rollback_through_helm_values_stands() {
+    for default in ["1.0.0", "''"] {
+        let sandbox = Sandbox::new();
+        let repo = chart(&sandbox, "");
+        let image = format!("{APP}:{{{{ .Values.image.tag | default .Chart.AppVersion }}}}");
+        repo.write("chart/templates/app.yaml", workload("app", &image))
+            .write("chart/Chart.yaml", "apiVersion: v2\nname: a\nversion: 0.1.0\nappVersion: 1.0.0")
+            .write("chart/values.yaml", format!("image: {{repository: {APP}, tag: {default}}}"))
+            .write("argocd/a.yaml", application("a", "chart", "", &[]))
+            .write("argocd/b.yaml", application("b", "chart", "", &[]))
+            .write("repin.yaml", "images: [{image: '*', semver: 1.x}]")
+            .commit("Set up");
+        repo.json("update --commit").exits(0);
+        repo.json(&format!("set {APP}:1.0.0 --in a --commit")).exits(0);
+        assert_eq!(repo.json("plan").exits(0).findings(), ["held argocd/a.yaml:13"], "{default}");
+    }
+}
+
+#[test]
+fn the_first_tag_of_a_new_deployment_is_not_held() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.write("repin.yaml", format!("images: [{{image: {APP}, semver: 1.x}}]")).commit("Set up");
+    repo.json("update --commit").exits(0);
+    let layer = format!("resources: [../base]\nimages: [{{name: {APP}, newTag: 1.0.0}}]\n");
+    repo.write("dev/kustomization.yaml", layer).commit("Add dev");
+    assert_eq!(repo.json("plan").exits(0).changes(), ["dev/kustomization.yaml:2 1.1.0 verified"]);
+}
+
+#[test]
+fn a_revert_of_a_tag_in_a_list_stands() {
+    let sandbox = Sandbox::new();
+    let repo = reverted(&sandbox);
+    for tag in ["1.1.0", "1.0.0"] {
+        repo.write("a.yaml", format!("- --tag\n- {tag} {}\n", marker("apps:app:tag"))).commit(tag);
+    }
+    assert_eq!(repo.json("plan").exits(0).findings(), ["held a.yaml:2"]);
 }

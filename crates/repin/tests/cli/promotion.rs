@@ -109,6 +109,20 @@ fn from_ref_takes_what_rules_bind_too() {
 }
 
 #[test]
+fn from_ref_keeps_a_pin_on_a_digest() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    let pin = |version: &str| format!("image: {APP}:{version} {}\n", marker("apps:app"));
+    repo.write("a.yaml", pin(&format!("1.0.0@{}", digest("1.0.0")))).commit("Set up");
+    repo.git(&["switch", "-c", "release"]);
+    repo.write("a.yaml", pin("1.1.0")).tags(APP, &["1.1.0"]).commit("Release");
+    repo.git(&["switch", "main"]);
+    repo.json("promote --from-ref release").exits(0);
+    assert_eq!(repo.read("a.yaml"), pin(&format!("1.1.0@{}", digest("1.1.0"))));
+    assert!(repo.json("promote --from-ref release").exits(0).changes().is_empty());
+}
+
+#[test]
 fn from_ref_pairs_values_whatever_their_order() {
     let sandbox = Sandbox::new();
     let repo = sandbox.init("repo");

@@ -296,3 +296,30 @@ fn image_updaters_path_finds_the_tag_of_a_chart_that_is_not_at_hand() {
     let ran = repo.write("argocd/a.yaml", declare("a.helm.image-tag: other")).repin("check");
     assert!(ran.stdout.contains("argocd/a cannot be rendered whole"), "{}", ran.stdout);
 }
+
+#[test]
+fn init_keeps_each_deployment_on_its_own_kind_of_tag() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    for (tag, folder) in [("main", "staging"), ("release", "production")] {
+        repo.json(&format!("set {APP}:{tag}-0123abc-1700000000 --in {folder}")).exits(0);
+    }
+    repo.tags(APP, &["main-fedcba9-1900000000", "release-fedcba9-1800000000"]);
+    repo.repin("init").exits(0);
+    repo.json("update").exits(0);
+    assert_eq!(deployed(&repo, "staging")[0], "app:main-fedcba9-1900000000");
+    assert_eq!(deployed(&repo, "production")[0], "app:release-fedcba9-1800000000");
+}
+
+#[test]
+fn image_updaters_write_branch_is_a_push_branch() {
+    let sandbox = Sandbox::new();
+    let origin = overlays(&sandbox);
+    let list = format!("image-list: {APP}");
+    let settings = [&list, "write-back-method: git", "git-branch: 'main:updates'"];
+    origin.write("argocd/a.yaml", application("a", "staging", "", &settings)).commit("Set up");
+    let clone = sandbox.create("clone", &["clone", &origin.path().display().to_string()]);
+    clone.tags(APP, &["1.1.0"]).json("update --push").exits(0);
+    let changed = origin.git(&["diff", "--name-only", "main", "updates"]);
+    assert_eq!(changed.trim(), "staging/.argocd-source-a.yaml");
+}
