@@ -4,11 +4,14 @@
 Usage: kustomize_corpus.py REPIN SHARED
 """
 
+import os
 import subprocess
 import sys
 import tarfile
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 UNRESTRICTED = ("--load-restrictor", "LoadRestrictionsNone")
@@ -26,22 +29,28 @@ def repositories(shared: Path) -> Iterator[tuple[Path, list[str]]]:
 
 def kustomize(root: Path, folder: str) -> subprocess.CompletedProcess[bytes]:
     command = ["kustomize", "build", *UNRESTRICTED, folder]
-    return subprocess.run(command, cwd=root, capture_output=True, check=False)
+    # Collecting garbage less often saves it about a third of its time.
+    environment = os.environ | {"GOGC": "400"}
+    return subprocess.run(command, cwd=root, env=environment, capture_output=True, check=False)
+
+
+def agrees(repin: Path, root: Path, folder: str) -> bool:
+    command = [str(repin), "render", "--offline", *UNRESTRICTED, folder]
+    ours = subprocess.run(command, cwd=root, capture_output=True, check=False)
+    real = kustomize(root, folder)
+    if (ours.returncode, real.returncode) == (0, 0) and ours.stdout == real.stdout:
+        return True
+    print(f"FAIL {root.name}/{folder}\n{ours.stderr.decode(errors='replace')}")
+    return False
 
 
 def main() -> int:
     repin, shared = (Path(argument).resolve() for argument in sys.argv[1:])
-    passed = failed = 0
-    for root, folders in repositories(shared):
-        for folder in folders:
-            command = [str(repin), "render", "--offline", *UNRESTRICTED, folder]
-            ours = subprocess.run(command, cwd=root, capture_output=True, check=False)
-            real = kustomize(root, folder)
-            if (ours.returncode, real.returncode) == (0, 0) and ours.stdout == real.stdout:
-                passed += 1
-            else:
-                failed += 1
-                print(f"FAIL {root.name}/{folder}\n{ours.stderr.decode(errors='replace')}")
+    results: list[bool] = []
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for root, folders in repositories(shared):
+            results += pool.map(partial(agrees, repin, root), folders)
+    passed, failed = results.count(True), results.count(False)
     print(f"{passed} passed, {failed} failed")
     return 1 if failed or not passed else 0
 

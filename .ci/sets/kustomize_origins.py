@@ -3,9 +3,9 @@
 
 Usage: kustomize_origins.py REPIN SHARED
 
-For an image's name, tag and digest in turn, a sentinel is written at the reported bytes. The real
-kustomize must then show it in that field. The origins come from the library, through the
-`image_origins` example, so REPIN is not run.
+For an image's name, tag and digest, a sentinel is written at the reported bytes. The real kustomize
+must then show it in that field. The origins come from the library, through the `image_origins`
+example, so REPIN is not run.
 """
 
 import json
@@ -38,9 +38,16 @@ class Claim:
         return "sentinel" + "".join(letter for letter in place.lower() if letter.isalnum())
 
 
-def claims(root: Path, folders: list[str]) -> list[Claim]:
-    example = ["cargo", "run", "-q", "-p", "repin-kustomize", "--example", "image_origins", "--"]
-    printed = subprocess.check_output([*example, str(root), *folders], cwd=PROJECT, text=True)
+def built_example() -> str:
+    """Builds as the tests do. For one package alone, Cargo would compile its dependencies again."""
+    build = ["cargo", "build", "-q", "--workspace", "--example", "image_origins"]
+    printed = subprocess.check_output([*build, "--message-format", "json"], cwd=PROJECT)
+    paths = (json.loads(line).get("executable") for line in printed.splitlines())
+    return str(next(filter(None, paths)))
+
+
+def claims(example: str, root: Path, folders: list[str]) -> list[Claim]:
+    printed = subprocess.check_output([example, str(root), *folders], text=True)
     rows = map(json.loads, printed.splitlines())
     return [Claim(**{**row, "field": tuple(row["field"])}) for row in rows]
 
@@ -57,8 +64,12 @@ def unproven(root: Path, together: list[Claim]) -> list[Claim]:
     finally:
         for path, content in saved.items():
             path.write_bytes(content)
-    lines = subprocess.check_output(["yq", "-o=json", "-I=0", "."], input=built.stdout)
-    objects = [json.loads(line) for line in lines.splitlines()]
+    # Most of the bytes are in CRDs, which yq is slow to read.
+    documents = built.stdout.split(b"\n---\n")
+    wanted = {index: text for index, text in enumerate(documents) if b"sentinel" in text}
+    stream = b"\n---\n".join(wanted.values())
+    lines = subprocess.check_output(["yq", "-o=json", "-I=0", "."], input=stream).splitlines()
+    objects = dict(zip(wanted, map(json.loads, lines), strict=False))
 
     def arrives(claim: Claim) -> bool:
         found: Any = objects
@@ -72,16 +83,25 @@ def unproven(root: Path, together: list[Claim]) -> list[Claim]:
     return [claim for claim in together if not arrives(claim)]
 
 
+def disproven(root: Path, of_one_build: list[Claim]) -> list[Claim]:
+    """A sentinel can keep an `images` entry from matching, and so hide another. So those that do
+    not arrive are tried again with their like, and then alone."""
+    left = unproven(root, of_one_build)
+    alike = ([one for one in left if one.part == part] for part in {one.part for one in left})
+    left = [one for together in alike for one in unproven(root, together)]
+    return [one for one in left if unproven(root, [one])]
+
+
 def main() -> int:
     images: dict[tuple[str, str, int, tuple[str | int, ...]], bool] = {}
+    example = built_example()
     for root, folders in repositories(Path(sys.argv[2]).resolve()):
-        rounds: dict[tuple[str, str], list[Claim]] = {}
-        for claim in claims(root, folders):
-            rounds.setdefault((claim.folder, claim.part), []).append(claim)
+        builds: dict[str, list[Claim]] = {}
+        for claim in claims(example, root, folders):
+            builds.setdefault(claim.folder, []).append(claim)
             images[root.name, claim.folder, claim.object, claim.field] = True
-        for together in rounds.values():
-            # One sentinel can keep an `images` entry from matching, and so hide another.
-            for claim in (one for one in unproven(root, together) if unproven(root, [one])):
+        for together in builds.values():
+            for claim in disproven(root, together):
                 images[root.name, claim.folder, claim.object, claim.field] = False
                 print(f"FAIL {root.name}: {claim}")
     passed = sum(images.values())
