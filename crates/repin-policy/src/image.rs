@@ -53,9 +53,6 @@ impl ImageName {
         if !is_host(&host) {
             return refuse("the part before the first `/` is no HOST or HOST:PORT");
         }
-        if path.len() > MAX_PATH_BYTES {
-            return refuse("it is longer than 255 characters");
-        }
         if !path.split('/').all(is_path_part) {
             return refuse(
                 "each part of its path is lower-case letters and digits, joined by `.`, `_` or `-`",
@@ -68,7 +65,11 @@ impl ImageName {
             }
             _ => format!("{host}/{path}"),
         };
-        Ok(Self(full.into()))
+        let name = Self(full.into());
+        if name.path().len() > MAX_PATH_BYTES {
+            return refuse("its path is longer than 255 characters");
+        }
+        Ok(name)
     }
 
     /// The registry, with its port. Docker Hub is `docker.io`.

@@ -70,3 +70,9 @@ fn a_host_of_one_word_stays_a_host_when_its_name_is_read_again() {
     let name = ImageName::parse("Registry/app").unwrap();
     assert_eq!(ImageName::parse(name.as_str()).unwrap().host(), "Registry");
 }
+
+#[test]
+fn the_library_of_docker_hub_counts_towards_a_names_length() {
+    assert!(ImageName::parse(&"a".repeat(247)).is_ok());
+    assert!(ImageName::parse(&"a".repeat(248)).is_err());
+}
