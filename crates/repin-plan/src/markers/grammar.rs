@@ -127,7 +127,7 @@ impl fmt::Display for Marker {
 
 /// A quick test for text that may hold a marker, misspelt ones included.
 pub(super) fn may_hold_marker(text: &str) -> bool {
-    ["$imagep", "$imageP", "$ImageP", "{\"$imag", "\"imagepolicy\"", SETTER]
+    ["$imagep", "$imageP", "$ImageP", "$IMAGEP", "{\"$imag", "\"imagepolicy\"", SETTER]
         .iter()
         .any(|needle| text.contains(needle))
 }

@@ -15,7 +15,7 @@ use repin_kustomize::{FILE_NAMES, Role, named_paths};
 use repin_source::{Diagnostic, File, ReadError, Span, Text, TreeName, TreePath};
 use repin_yaml::ParseCache;
 
-use crate::{Code, Finding};
+use crate::{Code, Finding, Severity};
 
 /// A value with a marker.
 #[derive(Clone, Debug)]
@@ -121,11 +121,14 @@ impl Found {
     }
 
     /// Kustomize takes all that follows the `=` of an env file's line as the value.
-    fn refuse_markers_in_values(&mut self) {
-        for marked in self.marked.iter_mut().filter(|one| one.at.line() == one.value.line()) {
-            let error = Diagnostic::new("Kustomize deploys this marker as a part of the value");
-            let error = error.with_help("move it to a line of its own, right above");
-            marked.misfit = Some(error.at(marked.at.clone()));
+    fn warn_of_markers_in_values(&mut self) {
+        for marked in self.marked.iter().filter(|one| one.at.line() == one.value.line()) {
+            let finding = Code::BadMarker.at(
+                marked.at.clone(),
+                "Kustomize deploys this marker as a part of the value",
+                "move it to a line of its own, right above",
+            );
+            self.findings.push(finding.with_severity(Severity::Warning));
         }
     }
 
@@ -173,7 +176,7 @@ pub(crate) fn search(fleet: &Fleet, parsed: &ParseCache, more: &GlobSet) -> Foun
     let each = paths.par_iter().map(|path| {
         let mut found = Found::in_file(&fleet.tree().read(path)?);
         if env_files.contains(path) {
-            found.refuse_markers_in_values();
+            found.warn_of_markers_in_values();
         }
         Ok(found)
     });

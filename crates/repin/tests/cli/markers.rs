@@ -170,14 +170,15 @@ fn a_scan_is_a_snapshot_that_gives_the_same_plan() {
 }
 
 #[test]
-fn a_marker_that_kustomize_would_deploy_with_its_value_is_refused() {
+fn a_marker_that_kustomize_would_deploy_with_its_value_is_served_with_a_warning() {
     let sandbox = Sandbox::new();
     let repo = repository(&sandbox);
     repo.write("app/kustomization.yaml", "configMapGenerator: [{name: a, envs: [a.env]}]\n")
         .write("app/a.env", marked("A=1.0.0 TAG#\n"));
-    let ran = repo.json("plan").exits(1);
+    let ran = repo.json("plan").exits(0);
     assert_eq!(ran.findings(), ["bad-marker app/a.env:1"]);
-    assert_eq!(ran.changes(), [""; 0]);
+    assert_eq!(ran.changes().len(), 1);
+    repo.json("check").exits(1);
 }
 
 #[test]
