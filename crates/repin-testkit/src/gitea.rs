@@ -68,11 +68,17 @@ impl Gitea {
 
     /// Kills the server and starts it again, with its data and on its ports.
     pub fn restart(&mut self) {
+        self.restart_after(|| ());
+    }
+
+    /// The same, and it stays down while `outage` runs.
+    pub fn restart_after(&mut self, outage: impl FnOnce()) {
         // The supervisor would delete the data, so it is moved out of reach meanwhile.
         let aside = self.folder.path().with_extension("aside");
         fs::rename(self.folder.path(), &aside).expect("the data moves");
         self.stop();
         fs::rename(&aside, self.folder.path()).expect("the data moves back");
+        outage();
         self.supervisor = supervise(self.folder.path());
         self.wait_until_ready();
     }

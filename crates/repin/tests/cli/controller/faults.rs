@@ -109,7 +109,11 @@ fn it_waits_for_flux_and_outlasts_a_restart_of_each_server() {
     team.says(AUTOMATION, "images", UP_TO_DATE);
 
     fs::remove_dir_all(controller.sandbox.path("data")).unwrap();
-    gitea.restart();
+    gitea.restart_after(|| {
+        registry.seed("app", ["1.3.0"]);
+        let automations = format!("/apis/image.toolkit.fluxcd.io/v1/{AUTOMATION}");
+        until_it_has("GitOperationFailed", || cluster.get(&automations).to_string());
+    });
     cluster.restart();
     let team = Team {
         cluster: &cluster,
@@ -118,11 +122,12 @@ fn it_waits_for_flux_and_outlasts_a_restart_of_each_server() {
         repo: sandbox.init("alone"),
         shard: None,
     };
+    team.gets("main:app.yaml", ":1.3.0 ");
     registry.seed("app", ["2.0.0"]);
     team.apply(&[team.policy("app", json!({"policy": {"semver": {"range": "2.x"}}}))]);
     team.gets("main:app.yaml", ":2.0.0 ");
     team.says(POLICY, "app", "resolved to 2.0.0");
-    assert_eq!(team.updates(), 3);
+    assert_eq!(team.updates(), 4);
 
     let holders =
         || cluster.kubectl("get leases -n alone -o jsonpath={.items[*].spec.holderIdentity}");
