@@ -226,7 +226,8 @@ fn template(
             );
             Stop::Unknown(Diagnostic::new(why))
         } else {
-            let failure = Diagnostic::new(format!("Helm cannot render the chart: {message}"));
+            let failure = Diagnostic::new(format!("Helm cannot render the chart: {message}"))
+                .with_help("mend the chart or its values; `helm template --debug` shows more");
             Stop::Failed(failure.with_related(place, "in this template"))
         });
     }

@@ -92,11 +92,16 @@ impl Subjects<'_> {
         {
             match difference.stage {
                 Stage::Values(at) if after.releases[at].manifests.is_ok() => {
-                    // The chart prints something else than the number's digits.
                     let made =
                         || differences.iter().filter(|made| made.stage == Stage::Manifest(at));
-                    let is_lost = made().next().is_some()
-                        && !made().any(|made| made.new.text.contains(difference.new.as_str()));
+                    let shows = made().any(|made| made.new.text.contains(difference.new.as_str()));
+                    // It may be for a subchart or a template that is left out.
+                    if !shows && !after.releases[at].gaps.is_empty() {
+                        self.attribute(&mut trial, index, new, difference, &fed);
+                        continue;
+                    }
+                    // The chart prints something else than the number's digits.
+                    let is_lost = made().next().is_some() && !shows;
                     let causes =
                         self.watch.hits(&difference.new.text).into_iter().filter(|_| is_lost);
                     trial.faults.extend(
@@ -212,11 +217,9 @@ impl Subjects<'_> {
             }
             Stage::Applied | Stage::HandedOn => {}
             Stage::Values(at) => {
-                let Release { manifests, is_applied, id, .. } = &new.render.releases[at];
-                verifies &= is_applied;
-                ends = manifests
-                    .as_ref()
-                    .err()
+                let Release { manifests, is_applied, id, gaps, .. } = &new.render.releases[at];
+                verifies &= *is_applied && manifests.is_err();
+                ends = (manifests.as_ref().err().or(gaps.first()))
                     .map(|why| format!("proof ends at the values of {id}: {}", why.message));
             }
             Stage::Manifest(at) => {

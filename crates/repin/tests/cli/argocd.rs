@@ -100,3 +100,18 @@ fn an_override_takes_the_name_that_another_repository_renames() {
     fleet.repin(&format!("set busybox:2 --in web --with {}", source.path().display())).exits(0);
     assert!(fleet.read("argocd/web.yaml").ends_with("- placeholder=busybox:2\n"));
 }
+
+#[test]
+fn a_value_for_a_subchart_that_is_not_at_hand_is_written_as_unverified() {
+    let sandbox = Sandbox::new();
+    let repo = example(&sandbox);
+    let dependency =
+        "dependencies: [{name: cache, version: 1.0.0, repository: 'oci://127.0.0.1:1/a'}]";
+    repo.write("charts/search/Chart.yaml", repo.read("charts/search/Chart.yaml") + dependency);
+    let values = |tag| format!("cache:\n  image: {{repository: ghcr.io/acme/cache, tag: {tag}}}\n");
+    repo.write("charts/search/production.yaml", values("7.0.0"));
+    let set = repo.repin("set ghcr.io/acme/cache:7.1.0 --in search -o json").exits(0).json();
+    assert_eq!(set["changes"][0]["proof"], "unverified");
+    assert!(text(&set["changes"][0]["reason"]).contains("the subchart cache"), "{set}");
+    assert_eq!(repo.read("charts/search/production.yaml"), values("7.1.0"));
+}
