@@ -44,14 +44,15 @@ fn a_result_is_kept_by_content_in_private_files_that_may_be_damaged() {
 #[test]
 fn a_chart_that_runs_away_is_stopped_and_is_no_failure() {
     let within = |limits| Reach { limits, ..uncached() };
-    let endless = job("{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}", &[]);
+    let spin = "{{ range until 99999 }}{{ range until 99999 }}{{ end }}{{ end }}";
+    let endless = job(spin, &[]);
     let stopped = printed(
         &within(HelmLimits { time: Duration::from_millis(300), ..HelmLimits::default() }),
         &endless,
     );
     assert_eq!(stopped, Err(OutsideError::Unavailable("Helm ran past the limit of 0.3 s".into())));
     if cfg!(target_os = "linux") {
-        let greedy = job("{{ repeat 900000000 \"x\" | len }}", &[]);
+        let greedy = job(&["{{ $held := repeat 900000000 \"x\" }}", spin].concat(), &[]);
         let stopped =
             printed(&within(HelmLimits { memory: 512 << 20, ..HelmLimits::default() }), &greedy);
         assert_eq!(
