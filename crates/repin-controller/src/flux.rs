@@ -113,6 +113,8 @@ impl Flux {
             flux.wake_automations_near(key);
         }));
         policies.store.on_change(react(Self::wake_automations_near));
+        // Whether a pin is covered depends on the other automations too.
+        automations.store.on_change(react(Self::wake_automations_near));
         policies.store.on_status(react(|flux, key| {
             flux.follow_other_shard(key);
             flux.automations.wake_namespace(&key.namespace);
