@@ -65,8 +65,8 @@ fn drop_brackets(at: &mut Cursor) {
 /// As YAML 1.1 reads it on the way to JSON: `yes` is true, a date is text, and the last of two keys wins.
 pub(crate) fn from_1_1(node: &Node) -> Node {
     let scalar = |scalar: &Scalar| match scalar.value_1_1() {
-        Value::Bool(value) => Scalar::plain(Text::derived(&value.to_string(), &scalar.text)),
-        Value::Int(value) => Scalar::plain(Text::derived(&value.to_string(), &scalar.text)),
+        Value::Bool(value) => Scalar::plain(Text::derived(value.to_string(), &scalar.text)),
+        Value::Int(value) => Scalar::plain(Text::derived(value.to_string(), &scalar.text)),
         Value::Null => Scalar::plain(Text::derived("null", &scalar.text)),
         Value::Str(_) if scalar.kind != Kind::Binary => Scalar::string(scalar.text.clone()),
         _ => scalar.clone(),

@@ -70,10 +70,9 @@ fn a_request_that_is_unclear_is_refused_with_the_choices() {
     let sandbox = Sandbox::new();
     let repo = overlays(&sandbox);
     for cluster in ["east", "west"] {
-        let sync = format!(
-            "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\nmetadata: {{name: shop, namespace: flux-system}}\n\
-             spec:\n  path: ./production\n  sourceRef: {{kind: GitRepository, name: flux-system}}\n"
-        );
+        let sync = "apiVersion: kustomize.toolkit.fluxcd.io/v1\nkind: Kustomization\n\
+            metadata: {name: shop, namespace: flux-system}\n\
+            spec:\n  path: ./production\n  sourceRef: {kind: GitRepository, name: flux-system}\n";
         repo.write(&format!("clusters/{cluster}/shop.yaml"), sync);
     }
     let said = |arguments: &str| repo.repin(arguments).exits(2).stderr;

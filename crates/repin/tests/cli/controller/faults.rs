@@ -45,7 +45,7 @@ fn leaves(controller: &Controller, file: &str) {
 #[test]
 fn a_leader_that_is_killed_during_a_push_is_succeeded() {
     let sandbox = Sandbox::new();
-    let (team, release) = Team::apart(&sandbox, "killed", &[]);
+    let (team, release) = Team::apart(&sandbox, "deposed", &[]);
     team.set_up(&team.image(&["1.0.0", "1.1.0"]), json!({}));
     let first = held_at(&release, "push");
     let second = release.start("--leader-election-retry-period=1s");

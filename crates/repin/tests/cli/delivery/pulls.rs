@@ -171,7 +171,7 @@ fn rules_send_staging_by_push_and_production_by_pull_request() {
 #[test]
 fn a_deployments_pull_request_moves_no_other_that_shares_its_base() {
     let sandbox = Sandbox::new();
-    let repo = stages(&sandbox, "shared", ["semver: 1.x"; 2]);
+    let repo = stages(&sandbox, "shared-base", ["semver: 1.x"; 2]);
     run(&mut update(&repo, &[("app", 1)], &["--pr", "--pr-per", "deployment"]));
     assert_eq!(moved(&repo, "repin/main/staging"), [true, false]);
     assert_eq!(moved(&repo, "repin/main/production"), [false, true]);
