@@ -29,9 +29,9 @@ def flux_builds(bench: Bench, root: Path, local: list[str], deployments: list[st
     applied: list[dict[str, Any]] = []
 
     def gather(output: Output) -> None:
-        applied.extend(output.json()["objects"] if output.data else [])
+        applied.extend(output.json().get("objects", []))
 
-    # One that cannot be rendered without the network prints nothing.
+    # One that cannot be rendered without the network prints only an error.
     for name in deployments:
         command = [str(bench.repin), "render", "--offline", "--in", name, "-o", "json"]
         bench.meter.seconds(Job(command, root, gather, statuses=(0, 2)))
