@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::markers::{Part, has_marker};
-use crate::prove::{idle_override, probe, shadow};
+use crate::prove::{Idle, probe};
 use crate::trace::Stage;
 use crate::{Code, Finding, Pin, Place, Severity, Survey};
 
@@ -118,26 +118,24 @@ impl Survey {
                 _ => !(is_in_values && arrival.carries_values()),
             })
         };
-        let doubtful: Vec<&Pin> = self
-            .selected_pins()
-            .filter(|pin| {
-                pin.marked.misfit.is_none()
-                    && !pin.trace.readers.is_empty()
-                    && pin.trace.readers.iter().all(is_whole)
-                    && !arrives(pin)
-                    && idle_override(self, pin).is_none_or(|name| !dead.contains(&name))
-            })
-            .collect();
+        let unclear = self.selected_pins().filter(|pin| {
+            pin.marked.misfit.is_none()
+                && !pin.trace.readers.is_empty()
+                && pin.trace.readers.iter().all(is_whole)
+                && !arrives(pin)
+        });
+        let mut doubtful = Idle::all(self, unclear);
+        doubtful.retain(|one| one.unmatched_entry().is_none_or(|name| !dead.contains(&name)));
         if doubtful.is_empty() {
             return Vec::new();
         }
         let reached =
-            probe(self, &doubtful.iter().map(|pin| pin.marked.telling()).collect::<Vec<_>>());
+            probe(self, &doubtful.iter().map(|one| one.pin.marked.telling()).collect::<Vec<_>>());
         let dead = doubtful
-            .into_iter()
+            .iter()
             .zip(reached)
             .filter(|(_, reached)| reached.as_ref().is_some_and(Vec::is_empty));
-        dead.map(|(pin, _)| shadow(self, pin)).collect()
+        dead.map(|(one, _)| one.finding(self)).collect()
     }
 
     /// Whether the chart's output has the value and nothing else could have put it there, or there is no chart to ask.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 pub(crate) use probe::probe;
 use repin_source::{Diagnostic, Edit};
-pub(crate) use shadow::{idle_override, shadow, shadowed};
+pub(crate) use shadow::{Idle, shadowed};
 use trial::{Fault, Trial};
 
 use crate::place::Move;

@@ -1,5 +1,7 @@
 //! Why a pin reaches nothing.
 
+use std::collections::BTreeSet;
+
 use repin_fleet::each_scalar;
 use repin_kustomize::{Offer, OfferKind};
 use repin_source::{Span, Text};
@@ -15,72 +17,99 @@ pub(crate) fn shadowed(survey: &Survey, moves: &[Move]) -> Vec<Finding> {
     let pins = idle.filter_map(|change| {
         survey.pins.binary_search_by(|pin| pin.marked.value.cmp(&change.span)).ok()
     });
-    pins.map(|index| shadow(survey, &survey.pins[index])).collect()
+    let idle = Idle::all(survey, pins.map(|index| &survey.pins[index]));
+    idle.iter().map(|one| one.finding(survey)).collect()
 }
 
-/// Says what becomes of a pin that reaches nothing.
-pub(crate) fn shadow(survey: &Survey, pin: &Pin) -> Finding {
-    let readers = listed(survey.ids(&pin.trace.readers));
-    let writers = writers(survey, pin);
-    let is_in_values = pin.trace.arrivals.iter().any(|one| matches!(one.stage, Stage::Values(_)));
-    let (why, help) = match (writers.first(), idle_override(survey, pin)) {
-        _ if is_in_values => (
-            format!("the chart of {readers} never reads this value"),
-            "move it under the key that the chart's templates read",
-        ),
-        (Some((_, writer)), _) => (
-            format!("{writer} overwrites it at {}", listed(writers.iter().map(|(span, _)| span))),
-            "move the marker to the value that wins, or remove what overwrites it",
-        ),
-        (None, Some(entry)) => (
-            format!("its entry at {entry} matches nothing"),
-            "correct what the entry is meant for, or remove it",
-        ),
-        (None, None) => (
-            format!("it is read for {readers}, and then dropped or never used"),
-            "remove the marker, or use the value in what is deployed",
-        ),
-    };
-    let message = format!("this pin reaches nothing: {why}");
-    let finding = Code::ShadowedPin.at(pin.marked.value.clone(), message, help);
-    let places = writers.into_iter().take(3);
-    places.fold(finding, |finding, (span, _)| finding.related(span, "overwritten here"))
+/// A pin that seems to reach nothing, and what became of it.
+pub(crate) struct Idle<'a> {
+    pub pin: &'a Pin,
+    /// The `images` entries and patches that hold it.
+    holders: Vec<&'a Offer>,
+    /// The values that took its place.
+    winners: Vec<&'a Text>,
 }
 
-/// The name of the `images` entry that holds a pin, or else the patch that does, if it matches nothing.
-pub(crate) fn idle_override(survey: &Survey, pin: &Pin) -> Option<Span> {
-    let watch = Watch::new([&pin.marked.value]);
-    let holding: Vec<_> =
-        offers(survey, pin).filter(|offer| !watch.hits_in(&offer.node).is_empty()).collect();
-    let offer = holding.first().filter(|_| holding.iter().all(|offer| offer.matched == 0))?;
-    offer.node.text_at(&["name"]).and_then(Text::span).or_else(|| offer.span.clone())
-}
-
-fn offers<'a>(survey: &'a Survey, pin: &'a Pin) -> impl Iterator<Item = &'a Offer> {
-    pin.trace.readers.iter().flat_map(|&index| &survey.fleet.deployments[index].render.offers)
-}
-
-/// Each entry that wrote over the pin, and the winning value where that stands in another file.
-fn writers(survey: &Survey, pin: &Pin) -> Vec<(Span, String)> {
-    let mut winners: Vec<&Text> = pin.trace.overwritten.iter().map(|one| &one.value).collect();
-    // Flux puts the `images` of a spec in the place of the file's before anything runs.
-    let watch = Watch::new([&pin.marked.value]);
-    for offer in offers(survey, pin).filter(|offer| offer.kind != OfferKind::Patch) {
-        each_scalar(&offer.node, &mut |_, scalar| {
-            let was_pin = scalar.text.history().skip(1).any(|old| !watch.hits(old).is_empty());
-            winners.extend(was_pin.then_some(&scalar.text));
-        });
+impl<'a> Idle<'a> {
+    pub(crate) fn all(survey: &'a Survey, pins: impl Iterator<Item = &'a Pin>) -> Vec<Self> {
+        let idle = |pin: &'a Pin| {
+            let winners = pin.trace.overwritten.iter().map(|one| &one.value).collect();
+            Self { pin, holders: Vec::new(), winners }
+        };
+        let mut all: Vec<Self> = pins.map(idle).collect();
+        let watch = Watch::new(all.iter().map(|one| &one.pin.marked.value));
+        let readers: BTreeSet<usize> =
+            all.iter().flat_map(|one| &one.pin.trace.readers).copied().collect();
+        let deployments = readers.into_iter().map(|index| &survey.fleet.deployments[index]);
+        for offer in deployments.flat_map(|deployment| &deployment.render.offers) {
+            each_scalar(&offer.node, &mut |_, scalar| {
+                for index in watch.hits(&scalar.text) {
+                    all[index].holders.push(offer);
+                }
+                // Flux puts the `images` of a spec in the place of the file's before anything runs.
+                if offer.kind != OfferKind::Patch {
+                    for index in scalar.text.history().skip(1).flat_map(|old| watch.hits(old)) {
+                        all[index].winners.push(&scalar.text);
+                    }
+                }
+            });
+        }
+        all
     }
-    let mut writers = Vec::new();
-    for (step, winner) in winners.into_iter().filter_map(|text| Some((text.step()?, text))) {
-        let value = winner.spans().last().filter(|value| {
-            step.at
-                .as_ref()
-                .is_none_or(|at| !at.same_file(value) && !value.same_file(&pin.marked.value))
-        });
-        writers.extend(step.at.iter().chain(value).map(|at| (at.clone(), step.writer.to_string())));
+
+    pub(crate) fn finding(&self, survey: &Survey) -> Finding {
+        let Pin { marked, trace, .. } = self.pin;
+        let (readers, writers) = (listed(survey.ids(&trace.readers)), self.writers());
+        let is_in_values = trace.arrivals.iter().any(|one| matches!(one.stage, Stage::Values(_)));
+        let (why, help) = match (writers.first(), self.unmatched_entry()) {
+            _ if is_in_values => (
+                format!("the chart of {readers} never reads this value"),
+                "move it under the key that the chart's templates read",
+            ),
+            (Some((_, writer)), _) => (
+                format!(
+                    "{writer} overwrites it at {}",
+                    listed(writers.iter().map(|(span, _)| span))
+                ),
+                "move the marker to the value that wins, or remove what overwrites it",
+            ),
+            (None, Some(entry)) => (
+                format!("its entry at {entry} matches nothing"),
+                "correct what the entry is meant for, or remove it",
+            ),
+            (None, None) => (
+                format!("it is read for {readers}, and then dropped or never used"),
+                "remove the marker, or use the value in what is deployed",
+            ),
+        };
+        let message = format!("this pin reaches nothing: {why}");
+        let finding = Code::ShadowedPin.at(marked.value.clone(), message, help);
+        let places = writers.into_iter().take(3);
+        places.fold(finding, |finding, (span, _)| finding.related(span, "overwritten here"))
     }
-    writers.sort();
-    writers.dedup();
-    writers
+
+    /// The name of the `images` entry that holds the pin, or else the patch that does, if it matches nothing.
+    pub(crate) fn unmatched_entry(&self) -> Option<Span> {
+        let is_unmatched = self.holders.iter().all(|offer| offer.matched == 0);
+        let offer = self.holders.first().filter(|_| is_unmatched)?;
+        offer.node.text_at(&["name"]).and_then(Text::span).or_else(|| offer.span.clone())
+    }
+
+    /// Each entry that wrote over the pin, and the winning value where that stands in another file.
+    fn writers(&self) -> Vec<(Span, String)> {
+        let mut writers = Vec::new();
+        for (step, winner) in self.winners.iter().filter_map(|text| Some((text.step()?, text))) {
+            let value = winner.spans().last().filter(|value| {
+                let is_apart =
+                    |at: &Span| !at.same_file(value) && !value.same_file(&self.pin.marked.value);
+                step.at.as_ref().is_none_or(is_apart)
+            });
+            writers.extend(
+                step.at.iter().chain(value).map(|at| (at.clone(), step.writer.to_string())),
+            );
+        }
+        writers.sort();
+        writers.dedup();
+        writers
+    }
 }
