@@ -4,13 +4,10 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use rayon::prelude::*;
-use repin_policy::{
-    Choice, Current, DigestRule, Facts, Need, Order, Outcome, Policy, TagList, Verdict,
-    choose_together,
-};
-use repin_source::Memo;
+use repin_policy::{Choice, Facts, Need, Outcome, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::choices::Member;
 use crate::hold::{History, Pasts};
 use crate::markers::Part;
 use crate::objects::Named;
@@ -35,19 +32,6 @@ pub struct Draft<'a> {
     pasts: Option<(Plan, Pasts)>,
     findings: Vec<Finding>,
 }
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Member {
-    policy: Policy,
-    tag: Option<String>,
-    digest: Option<String>,
-    same_image: bool,
-}
-
-/// The choices that rest on a list of tags alone, each with its list. A survey that is planned from
-/// again, as in the daemon, then ranks only the lists that changed.
-#[derive(Default)]
-pub(crate) struct Choices(Memo<Member, (TagList, Outcome)>);
 
 /// A unit that is to move: by which owner, and to what for each reading.
 pub(crate) struct Step<'a> {
@@ -135,7 +119,9 @@ impl<'a> Draft<'a> {
             unit.owners
                 .iter()
                 .flat_map(|owner| {
-                    unit.readings.iter().map(|reading| member(survey, unit, &owner.policy, reading))
+                    unit.readings
+                        .iter()
+                        .map(|reading| Member::new(survey, unit, &owner.policy, reading))
                 })
                 .collect()
         };
@@ -413,58 +399,4 @@ pub(crate) fn lacking(mut needs: Vec<Need>) -> Result<(), Vec<Need>> {
     needs.sort();
     needs.dedup();
     if needs.is_empty() { Ok(()) } else { Err(needs) }
-}
-
-fn member(survey: &Survey, unit: &Unit, named: &Named, reading: &Reading) -> Member {
-    let mut policy = Policy { may_downgrade: survey.options.force, ..named.policy.clone() };
-    // Force ends a wait. It never vouches for a signature or a platform.
-    policy.guards.min_age.take_if(|_| survey.options.force);
-    let is_ruled = matches!(unit.holder, Holder::Deployed(_));
-    // Under a rule a digest changes only with its tag.
-    if is_ruled && reading.digest.is_some() && policy.digest == DigestRule::Never {
-        policy.digest = DigestRule::IfNotPresent;
-    }
-    Member {
-        same_image: reading.is_of(&policy),
-        policy,
-        tag: reading.tag.clone(),
-        digest: reading.digest.clone(),
-    }
-}
-
-impl Choices {
-    fn choose(
-        &self,
-        members: &[Member],
-        facts: &Facts,
-        now: Timestamp,
-    ) -> Result<Vec<Outcome>, Vec<Need>> {
-        let group: Vec<_> = members.iter().map(|one| (&one.policy, Some(one.current()))).collect();
-        let afresh = || choose_together(&group, facts, now);
-        let [member] = members else { return afresh() };
-        let Policy { subject, order, guards, .. } = &member.policy;
-        let needs_no_more = guards.is_empty() && *order != Order::Newest;
-        let Some(Ok(tags)) = facts.tags(subject).filter(|_| needs_no_more) else { return afresh() };
-        if let Some((_, outcome)) = self.0.get(member).filter(|(ranked, _)| ranked == tags) {
-            return Ok(vec![outcome]);
-        }
-        let outcomes = afresh()?;
-        if let [outcome] = &outcomes[..]
-            && outcome.choice().is_some_and(|choice| choice.digest.is_none())
-        {
-            self.0.get_or(member, || (tags.clone(), outcome.clone()));
-        }
-        Ok(outcomes)
-    }
-}
-
-impl Member {
-    fn current(&self) -> Current<'_> {
-        Current {
-            tag: self.tag.as_deref(),
-            digest: self.digest.as_deref(),
-            same_image: self.same_image,
-            wants_digest: self.digest.is_some(),
-        }
-    }
 }

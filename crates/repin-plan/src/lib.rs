@@ -5,6 +5,7 @@
 
 mod address;
 mod check;
+mod choices;
 mod config;
 mod draft;
 mod explain;

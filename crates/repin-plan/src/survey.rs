@@ -10,8 +10,8 @@ use repin_source::{Diagnostic, Span, TreePath};
 use repin_yaml::ParseCache;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::choices::Choices;
 use crate::config::{Config, path_globs};
-use crate::draft::Choices;
 use crate::markers::{self, Marked, Part};
 use crate::objects::{Automation, Catalog, Live, Named, POLICY, Scope};
 use crate::owners::{Owner, Owners};

@@ -1,5 +1,8 @@
 //! A person's change stands. What counts as one is read from history, in one walk for all pins.
 
+mod places;
+mod state;
+mod trail;
 mod walk;
 
 use std::ops::ControlFlow;

@@ -1,0 +1,161 @@
+//! Where a value stands now, and where it may have stood before.
+
+use repin_fleet::{Deployment, each_scalar};
+use repin_kustomize::kustomization_file;
+use repin_policy::Reference;
+use repin_source::{Span, Text, TreePath};
+
+use super::trail::{Place, Renames, Trail};
+use crate::address::document_of;
+use crate::draft::Step;
+use crate::markers::{Part, value_of};
+use crate::place::Target;
+use crate::units::Holder;
+use crate::{Pin, Survey};
+
+/// The places of a tag, the one that wins first, and that of its digest.
+type Places = (Vec<Place>, Option<Place>);
+
+/// One for each reading of the step.
+pub(super) fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
+    let deployment = step.unit.deployments.first().map(|&at| &survey.fleet.deployments[at]);
+    let named = &step.owner.policy;
+    let each = step.unit.readings.iter().enumerate().map(|(index, reading)| {
+        let (mut tags, digest) = match &step.unit.holder {
+            Holder::Marked(held) => {
+                let own = held.iter().filter(|(_, of)| *of == index);
+                of_pins(own.map(|(pin, _)| &survey.pins[*pin]))
+            }
+            Holder::Deployed(target) => of_target(survey, target),
+        };
+        let own = tags
+            .iter()
+            .find_map(|place| if let Place::At(span, _) = place { Some(span) } else { None });
+        if let Some((deployment, own)) = deployment.zip(own) {
+            tags.extend(hidden_values(deployment, own));
+        }
+        let roots = deployment.filter(|_| tags.len() > 1).map(|one| roots(survey, one));
+        let is_promoted = |tag: &String| survey.is_promoted(&named.policy, tag);
+        Trail {
+            key: (step.index, index),
+            reading,
+            tags,
+            digest,
+            roots: roots.unwrap_or_default(),
+            policy: named.sources.iter().filter(|span| span.is_here()).map(Place::at).collect(),
+            named,
+            is_promoted: reading.tag.as_ref().is_some_and(is_promoted),
+            changed: None,
+            replaced: Vec::new(),
+            former: Renames::default(),
+            is_open: true,
+        }
+    });
+    each.collect()
+}
+
+fn of_pins<'a>(pins: impl Iterator<Item = &'a Pin>) -> Places {
+    let (mut tags, mut digest) = (Vec::new(), None);
+    for Pin { marked, trace, .. } in pins {
+        match marked.marker.part {
+            Part::Image | Part::Tag => {
+                let hidden = trace.landings().take(1).flat_map(|arrival| origins(&arrival.value));
+                let hidden = hidden.filter(|span| !span.overlaps(&marked.value));
+                tags.push(Place::at(&marked.value));
+                tags.extend(hidden.map(|span| Place::at(&span)));
+            }
+            Part::Digest => digest = Some(Place::at(&marked.value)),
+            Part::Name => {}
+        }
+    }
+    (tags, digest)
+}
+
+fn of_target(survey: &Survey, target: &Target) -> Places {
+    let (image, telling) = (&target.image, target.telling());
+    let has_digit = |span: &&Span| span.as_str().contains(|c: char| c.is_ascii_digit());
+    let own = telling.spans().filter(|span| span.is_here()).max_by_key(has_digit).cloned();
+    let hidden =
+        image.values.iter().filter(|value| value.contains(telling.as_str())).flat_map(origins);
+    let deployment = &survey.fleet.deployments[target.deployment];
+    let mut tags = removed_overrides(survey, deployment, &image.values);
+    tags.extend(own.into_iter().chain(hidden).map(|span| Place::at(&span)));
+    tags.dedup_by(|a, b| matches!((a, b), (Place::At(a, _), Place::At(b, _)) if a.overlaps(b)));
+    let digest = target.reference().digest.and_then(|digest| image.reference.sub(digest).span());
+    (tags, digest.filter(Span::is_here).as_ref().map(Place::at))
+}
+
+/// The values of a chart that `own` wins over. What comes out of Helm has no such history.
+fn hidden_values(deployment: &Deployment, own: &Span) -> Vec<Place> {
+    let mut places = Vec::new();
+    for release in &deployment.render.releases {
+        each_scalar(&release.values, &mut |field, scalar| {
+            if scalar.text.spans().any(|span| span.overlaps(own)) {
+                let hidden = origins(&scalar.text).into_iter().filter(|span| !span.overlaps(own));
+                places.extend(hidden.map(|span| Place::at(&span)));
+                // Below all are the chart's own value and, where that is empty, its `appVersion`.
+                if let Some(chart) =
+                    release.chart.as_ref().filter(|chart| *own.path() != chart.child("values.yaml"))
+                {
+                    let key = format!("|.{field}").to_lowercase();
+                    places.push(Place::Address(chart.child("values.yaml"), key));
+                    places.push(Place::Address(chart.child("Chart.yaml"), "|.appversion".into()));
+                }
+            }
+        });
+    }
+    places
+}
+
+fn roots(survey: &Survey, deployment: &Deployment) -> Vec<TreePath> {
+    let declared = deployment.declaration.as_ref().and_then(|node| node.get("spec")?.span());
+    let declared = declared.filter(Span::is_here).map(|span| span.path().clone());
+    declared.into_iter().chain(own_kustomization(survey, deployment)).collect()
+}
+
+fn own_kustomization(survey: &Survey, deployment: &Deployment) -> Option<TreePath> {
+    kustomization_file(survey.fleet.tree(), deployment.folder.as_ref()?).ok()?
+}
+
+/// Where the tag of a value came from, and then where the tags that it hides did.
+fn origins(value: &Text) -> Vec<Span> {
+    let tag = |text: &Text| {
+        let reference = Reference::split(value_of(text));
+        text.sub(reference.tag.unwrap_or(reference.name)).exact_span().filter(Span::is_here)
+    };
+    value.history().filter_map(tag).collect()
+}
+
+/// Where an override of the deployment's own layer would stand if there still were one.
+fn removed_overrides(survey: &Survey, deployment: &Deployment, values: &[Text]) -> Vec<Place> {
+    let mut lists = Vec::new();
+    if let Some(folder) = &deployment.folder {
+        let source_files =
+            [format!(".argocd-source-{}.yaml", deployment.name), ".argocd-source.yaml".into()];
+        let source_files =
+            source_files.iter().filter(|_| deployment.tool == repin_fleet::Tool::ArgoCd);
+        lists.extend(
+            source_files.map(|name| (folder.child(name), "|.kustomize.images".to_owned(), "")),
+        );
+    }
+    if let Some((declaration, span)) = deployment
+        .declaration
+        .as_ref()
+        .and_then(|node| Some((node, node.get("spec")?.span().filter(Span::is_here)?)))
+    {
+        let document = document_of(declaration);
+        lists.push((span.path().clone(), format!("{document}.spec.images"), ".newtag"));
+        lists.push((span.path().clone(), format!("{document}.spec.source.kustomize.images"), ""));
+    }
+    lists.extend(
+        own_kustomization(survey, deployment).map(|path| (path, "|.images".to_owned(), ".newtag")),
+    );
+
+    let mut names: Vec<&str> =
+        values.iter().flat_map(Text::history).map(|text| Reference::split(text).name).collect();
+    names.dedup();
+    let places = lists.iter().flat_map(|(path, list, key)| {
+        names.iter().map(move |name| Place::Address(path.clone(), format!("{list}[{name}]{key}")))
+    });
+    places.collect()
+}

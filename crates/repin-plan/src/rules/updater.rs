@@ -1,0 +1,95 @@
+//! Argo CD Image Updater's settings as rules.
+
+use std::sync::Arc;
+
+use repin_fleet::Fleet;
+use repin_policy::ImageName;
+use repin_source::Text;
+use rustc_hash::FxHashSet;
+
+use super::{Action, Rule, Rules};
+use crate::config::Deliver;
+use crate::objects::Named;
+use crate::{Code, Finding, Options};
+
+impl Rules {
+    pub(super) fn add_image_updater(
+        &mut self,
+        fleet: &Fleet,
+        options: &Options,
+        branch: Option<&str>,
+        is_deployed: bool,
+    ) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        let mut rules =
+            fleet.updater_rules(options.live.as_ref().map_or(&[], |live| &live.objects));
+        // The other live Applications are there only so that they do not move.
+        if options.applications.is_some() {
+            let served: FxHashSet<&str> = options.within.iter().map(String::as_str).collect();
+            rules.retain(|rule| rule.name.split(':').next().is_some_and(|id| served.contains(id)));
+        }
+        for rule in rules {
+            let Some(image) = rule.image else {
+                findings
+                    .extend(rule.policy.err().map(|error| Code::BadPolicy.of(error.at(rule.span))));
+                continue;
+            };
+            let theirs = rule
+                .delivery
+                .base
+                .as_deref()
+                .or(fleet.deployments[rule.deployment].branch.as_deref());
+            // A template would name a new branch for each tag, where one pull request serves better.
+            let template = rule.delivery.push_template.as_ref().map(Text::to_string);
+            let is_proposed = rule.delivery.pull_request.is_some()
+                || template
+                    .as_ref()
+                    .is_some_and(|name| name.contains("{{") || options.live.is_some());
+            let is_home = theirs.is_none_or(|theirs| Some(theirs) == branch);
+            let push_branch = template.filter(|_| is_home && !is_proposed);
+            let action = match (rule.policy, theirs.filter(|theirs| Some(*theirs) != branch)) {
+                // As with automations, a branch that is itself deployed gets no other branch's updates.
+                (Ok(_), Some(theirs)) if is_deployed && options.writes => {
+                    let message = format!(
+                        "{} is updated on the branch `{theirs}`, not on this one",
+                        rule.name
+                    );
+                    findings.push(Code::PassedOver.at(
+                        rule.span.clone(),
+                        message,
+                        "run `repin update` there",
+                    ));
+                    Action::Ignore
+                }
+                // In a cluster these are Image Updater's objects' to write, and no Flux automation's.
+                _ if options.live.is_some() && options.applications.is_none() => Action::Ignore,
+                (Ok(mut policy), _) => {
+                    policy.subject.access.login = options.live.as_ref().map(|live| {
+                        let own = rule.pull_secret.map(|secret| secret.to_string().into());
+                        own.unwrap_or_else(|| Arc::clone(&live.rule_login))
+                    });
+                    Action::Choose(Arc::new(Named {
+                        deliver: is_proposed.then_some(Deliver::Pr),
+                        push_branch,
+                        ..Named::new(rule.name, policy, rule.span.clone())
+                    }))
+                }
+                (Err(error), _) => {
+                    findings.push(Code::BadPolicy.of(error.at(rule.span.clone())));
+                    Action::Ignore
+                }
+            };
+            let written =
+                Text::derived(image.as_str(), &rule.span.map(Text::from).unwrap_or_default());
+            // The image takes the place of the one that its Kustomize override looks for.
+            let key = rule.target.key.as_ref().and_then(|key| ImageName::parse(key).ok());
+            for name in key.into_iter().chain([image]) {
+                self.of_updater.entry((rule.deployment, name)).or_insert(self.rules.len());
+            }
+            let (perhaps, write_back) = (FxHashSet::default(), rule.target);
+            let within = Some(FxHashSet::from_iter([rule.deployment]));
+            self.rules.push(Rule { written, within, perhaps, action, write_back });
+        }
+        findings
+    }
+}
