@@ -45,7 +45,9 @@ pub struct Context {
     #[arg(long, global = true)]
     pub remote: bool,
     /// Never let an automation use a policy of another namespace
-    #[arg(long, global = true, num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set, hide_default_value = true, hide_possible_values = true, value_name = "BOOL")]
+    #[arg(long, value_name = "BOOL", global = true, action = clap::ArgAction::Set)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(default_value = "false", hide_default_value = true, hide_possible_values = true)]
     pub no_cross_namespace_refs: bool,
     /// The format: text or json; also sarif and github for `check`, markdown for `plan`, html for `images`
     #[arg(short, long, value_name = "FORMAT", default_value = "text", value_parser = Format::parse, global = true)]

@@ -21,63 +21,82 @@ use crate::{Cli, Status, output};
 #[derive(Subcommand)]
 pub enum Command {
     /// Show what would change, and what each change reaches
-    #[command(
-        after_help = "Examples:\n  repin plan\n  repin plan apps/shop --in staging\n  repin plan --tags tags.json -o json"
-    )]
+    #[command(after_help = examples(&[
+        "repin plan",
+        "repin plan apps/shop --in staging",
+        "repin plan --tags tags.json -o json",
+    ]))]
     Plan(change::Plan),
     /// Make the changes that `plan` shows
-    #[command(
-        after_help = "Examples:\n  repin update\n  repin update --push\n  repin update --pr --with ../fleet"
-    )]
+    #[command(after_help = examples(&[
+        "repin update",
+        "repin update --push",
+        "repin update --pr --with ../fleet",
+    ]))]
     Update(change::Update),
     /// Report pins and overrides that are broken or do nothing, with no network
-    #[command(
-        after_help = "Examples:\n  repin check\n  repin check --fix\n  repin check -o sarif > repin.sarif"
-    )]
+    #[command(after_help = examples(&[
+        "repin check",
+        "repin check --fix",
+        "repin check -o sarif > repin.sarif",
+    ]))]
     Check(check::Check),
     /// List what is deployed where
-    #[command(
-        after_help = "Examples:\n  repin images\n  repin images --in clusters/production --outdated"
-    )]
+    #[command(after_help = examples(&[
+        "repin images",
+        "repin images --in clusters/production --outdated",
+    ]))]
     Images(images::Images),
     /// Show each step that produced a value, and why its policy chose its tag
-    #[command(
-        after_help = "Examples:\n  repin explain ghcr.io/acme/api --in production\n  repin explain apps/api/kustomization.yaml:7"
-    )]
+    #[command(after_help = examples(&[
+        "repin explain ghcr.io/acme/api --in production",
+        "repin explain apps/api/kustomization.yaml:7",
+    ]))]
     Explain(explain::Explain),
     /// Print what `kustomize build` prints, or a deployment as Flux or Argo CD applies it
-    #[command(
-        after_help = "Examples:\n  repin render apps/overlays/production\n  repin render --enable-helm platform/*/\n  repin render --in flux-system/apps"
-    )]
+    #[command(after_help = examples(&[
+        "repin render apps/overlays/production",
+        "repin render --enable-helm platform/*/",
+        "repin render --in flux-system/apps",
+    ]))]
     Render(render::Render),
     /// Make a deployment, and nothing else, run an image
-    #[command(
-        after_help = "Examples:\n  repin set ghcr.io/acme/api:1.4.2 --in production\n  repin set ghcr.io/acme/api:1.4.2 --in 'clusters/*:api' --pr"
-    )]
+    #[command(after_help = examples(&[
+        "repin set ghcr.io/acme/api:1.4.2 --in production",
+        "repin set ghcr.io/acme/api:1.4.2 --in 'clusters/*:api' --pr",
+    ]))]
     Set(change::Set),
     /// Take the images that another deployment or branch has
-    #[command(
-        after_help = "Examples:\n  repin promote --from staging --to production\n  repin promote --from-ref release ghcr.io/acme/api --pr"
-    )]
+    #[command(after_help = examples(&[
+        "repin promote --from staging --to production",
+        "repin promote --from-ref release ghcr.io/acme/api --pr",
+    ]))]
     Promote(change::Promote),
     /// Print the registries' answers as a snapshot for --tags
-    #[command(after_help = "Example:\n  repin scan > tags.json")]
+    #[command(after_help = examples(&["repin scan > tags.json"]))]
     Scan,
     /// Write a first repin.yaml from what the repository deploys
     Init(init::Init),
     /// Repeat `update --push` on a timer and on webhooks, and serve a page of what is deployed
-    #[command(
-        after_help = "Examples:\n  repin serve --dry-run\n  repin serve https://git.example.com/acme/fleet.git --interval 1m --pr"
-    )]
+    #[command(after_help = examples(&[
+        "repin serve --dry-run",
+        "repin serve https://git.example.com/acme/fleet.git --interval 1m --pr",
+    ]))]
     Serve(Box<serve::Serve>),
     /// Stand in for Flux's image controllers and Argo CD Image Updater in a cluster
-    #[command(
-        after_help = "Examples:\n  repin controller --dry-run\n  repin controller --no-cross-namespace-refs"
-    )]
+    #[command(after_help = examples(&[
+        "repin controller --dry-run",
+        "repin controller --no-cross-namespace-refs",
+    ]))]
     Controller(Box<controller::Controller>),
     /// Print a script for shell completion
-    #[command(after_help = "Example:\n  source <(repin completion bash)")]
+    #[command(after_help = examples(&["source <(repin completion bash)"]))]
     Completion { shell: clap_complete::Shell },
+}
+
+fn examples(lines: &[&str]) -> String {
+    let title = if lines.len() == 1 { "Example" } else { "Examples" };
+    format!("{title}:\n  {}", lines.join("\n  "))
 }
 
 impl Command {

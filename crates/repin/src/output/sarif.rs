@@ -20,19 +20,26 @@ pub fn write(findings: &[Finding], out: &mut dyn Write) -> io::Result<()> {
         "columnKind": "unicodeCodePoints",
         "results": findings.iter().map(result).collect::<Vec<_>>(),
     });
-    let log = json!({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]});
+    let log = json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [run],
+    });
     writeln!(out, "{log:#}")
 }
 
 fn result(finding: &Finding) -> Value {
     let related = finding.diagnostic.related.iter().filter(|(span, _)| span.is_here()).enumerate();
-    let related = related.map(|(id, (span, label))| json!({"id": id, "physicalLocation": place(span), "message": {"text": text(label)}}));
+    let related = related.map(|(id, (span, label))| {
+        json!({"id": id, "physicalLocation": place(span), "message": {"text": text(label)}})
+    });
     let own = finding.span().filter(|span| span.is_here());
+    let own = own.map(|span| json!({"physicalLocation": place(span)}));
     json!({
         "ruleId": finding.code,
         "level": finding.severity,
         "message": {"text": text(&super::github::message(finding))},
-        "locations": own.iter().map(|span| json!({"physicalLocation": place(span)})).collect::<Vec<_>>(),
+        "locations": own.as_slice(),
         "relatedLocations": related.collect::<Vec<_>>(),
     })
 }
@@ -46,8 +53,14 @@ fn place(span: &Span) -> Value {
     const KEPT: &percent_encoding::AsciiSet =
         &percent_encoding::NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
     let end = span.file().span(span.range().end..span.range().end);
+    let uri = percent_encoding::utf8_percent_encode(span.path().as_str(), KEPT).to_string();
     json!({
-        "artifactLocation": {"uri": percent_encoding::utf8_percent_encode(span.path().as_str(), KEPT).to_string(), "uriBaseId": "%SRCROOT%"},
-        "region": {"startLine": span.line(), "startColumn": span.column(), "endLine": end.line(), "endColumn": end.column()},
+        "artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"},
+        "region": {
+            "startLine": span.line(),
+            "startColumn": span.column(),
+            "endLine": end.line(),
+            "endColumn": end.column(),
+        },
     })
 }
