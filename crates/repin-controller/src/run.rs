@@ -20,7 +20,8 @@ pub enum ControllerError {
     #[error(transparent)]
     Api(#[from] ApiError),
     #[error(
-        "there is nothing to serve; install the CRDs of Flux's image objects and GitRepository, or of Argo CD"
+        "there is nothing to serve; install the CRDs of Flux's image objects and GitRepository, \
+         or of Argo CD"
     )]
     NothingToServe,
     #[error("the lease is lost, so another process may be writing; this one stops")]

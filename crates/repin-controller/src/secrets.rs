@@ -121,7 +121,8 @@ impl Secret {
             "kubernetes.io/dockerconfigjson" => self.require(".dockerconfigjson"),
             "kubernetes.io/dockercfg" => self.require(".dockercfg"),
             other => Err(format!(
-                "{} is of type {other}, and no pull secret; make it with `kubectl create secret docker-registry`",
+                "{} is of type {other}, and no pull secret; make it with `kubectl create secret \
+                 docker-registry`",
                 self.title
             )),
         }

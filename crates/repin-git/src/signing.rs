@@ -35,7 +35,8 @@ impl Signer {
             commit.config("user.signingKey", path).env("SSH_AUTH_SOCK", "").arg("--gpg-sign");
         } else {
             return Err(GitError::BadKey(
-                "the key is neither a private SSH key nor the output of `gpg --armor --export-secret-keys`",
+                "the key is neither a private SSH key nor the output of `gpg --armor \
+                 --export-secret-keys`",
             ));
         }
         Ok(signer)

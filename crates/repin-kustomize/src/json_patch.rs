@@ -109,8 +109,14 @@ impl<'a> Slot<'a> {
     }
 
     fn missing(&self) -> Diagnostic {
-        Diagnostic::new(format!("the object has no `{}` on the way along `{}`", self.key, self.path))
-            .with_help("check the path against the object as earlier patches left it; write a `/` within a key as `~1`")
+        Diagnostic::new(format!(
+            "the object has no `{}` on the way along `{}`",
+            self.key, self.path
+        ))
+        .with_help(
+            "check the path against the object as earlier patches left it; write a `/` within a \
+             key as `~1`",
+        )
     }
 
     /// The key as a position in a list that has `room` more items. A negative one counts from the end.

@@ -37,7 +37,10 @@ impl LabelSelector {
             tests.push(test.ok_or_else(|| {
                 Diagnostic::new(format!("`{text}` is not a label selector"))
                     .at(text.span())
-                    .with_help("write it as `app=web,tier in (a,b),!canary`; a value is up to 63 letters, digits and `-_.`")
+                    .with_help(
+                        "write it as `app=web,tier in (a,b),!canary`; a value is up to 63 \
+                         letters, digits and `-_.`",
+                    )
             })?);
         }
         Ok(Self(tests))

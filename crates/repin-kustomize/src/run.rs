@@ -307,8 +307,11 @@ impl<'a> Run<'a> {
     fn descend(&mut self, scope: Scope, is_component: bool, layer: &mut Layer) -> Result<()> {
         self.count += 1;
         if self.outer.len() >= MAX_DEPTH || self.count > MAX_KUSTOMIZATIONS {
-            return Err(Diagnostic::new(format!("this build passes the limit of {MAX_DEPTH} levels of kustomizations, or of {MAX_KUSTOMIZATIONS} in all"))
-                .with_help("flatten the chain, and include each component once"));
+            return Err(Diagnostic::new(format!(
+                "this build passes the limit of {MAX_DEPTH} levels of kustomizations, or of \
+                 {MAX_KUSTOMIZATIONS} in all"
+            ))
+            .with_help("flatten the chain, and include each component once"));
         }
         self.outer.push(mem::replace(&mut self.scope, scope));
         let result =

@@ -78,8 +78,13 @@ impl Run<'_> {
 
     pub(crate) fn read(&mut self, path: &TreePath) -> Result<Arc<File>> {
         if self.scope.is_restricted && !self.resolve(path)?.0.is_within(&self.scope.folder) {
-            return Err(Diagnostic::new(format!("{path} is not in or below the folder of this kustomization"))
-                .with_help("move it there, include its folder as a base, or pass `--load-restrictor LoadRestrictionsNone`"));
+            return Err(Diagnostic::new(format!(
+                "{path} is not in or below the folder of this kustomization"
+            ))
+            .with_help(
+                "move it there, include its folder as a base, or pass `--load-restrictor \
+                 LoadRestrictionsNone`",
+            ));
         }
         let file = self.scope.tree.read(path).map_err(|error| self.unreadable(error))?;
         self.trail.reads.add_file(&file);

@@ -320,7 +320,14 @@ impl<'a> Draft<'a> {
             };
             findings.push(
                 Code::ConflictingPin
-                    .at(unit.readings[0].at.clone(), format!("one owner wants {ours} here and another {theirs}, so neither writes"), "narrow an automation's `update.path` so that one alone covers this file, or give each cluster a pin of its own")
+                    .at(
+                        unit.readings[0].at.clone(),
+                        format!(
+                            "one owner wants {ours} here and another {theirs}, so neither writes"
+                        ),
+                        "narrow an automation's `update.path` so that one alone covers this file, \
+                         or give each cluster a pin of its own",
+                    )
                     .related(place(&steps[0]), format!("wants {ours}"))
                     .related(place(rival), format!("wants {theirs}")),
             );

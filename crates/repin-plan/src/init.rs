@@ -70,7 +70,8 @@ impl Survey {
 
         let mut text = HEAD.to_owned();
         if with(Advice::Flux).next().is_some() {
-            text.push_str("  # Flux's controllers move together, with `flux bootstrap`.\n  - image: ghcr.io/fluxcd/*\n    ignore: true\n\n");
+            text.push_str("  # Flux's controllers move together, with `flux bootstrap`.\n");
+            text.push_str("  - image: ghcr.io/fluxcd/*\n    ignore: true\n\n");
         }
         for kinds in uses.chunk_by(|a, b| a.0.0 == b.0.0) {
             for ((_, advice), all) in kinds {
@@ -98,12 +99,18 @@ impl Survey {
             "  # Each tag that is a version ({} today) moves within its major version, and keeps",
             counted(versions, "image")
         );
-        text.push_str("  # its shape: 1.25-alpine becomes 1.27-alpine. Use `patch` or `major` for smaller or larger steps.\n");
+        text.push_str(
+            "  # its shape: 1.25-alpine becomes 1.27-alpine. Use `patch` or `major` for smaller \
+             or larger steps.\n",
+        );
         text.push_str("  - image: '*'\n    follow: minor\n    # minAge: 3d\n");
 
         let left: Vec<Reference> = with(Advice::None).collect();
         if !left.is_empty() {
-            text.push_str("\n# These have no version to follow. Give them a rule above, such as `digest: true` or `semver: 1.x`:\n");
+            text.push_str(
+                "\n# These have no version to follow. Give them a rule above, such as `digest: \
+                 true` or `semver: 1.x`:\n",
+            );
             text.extend(
                 left.iter()
                     .take(10)

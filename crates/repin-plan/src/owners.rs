@@ -223,7 +223,8 @@ impl Owners<'_> {
             .any(|rival| rival.namespace == other && rival.scope.meets(automation.scope))
         {
             let help = format!(
-                "`{other}` has an automation of its own for this repository; make that one cover this file"
+                "`{other}` has an automation of its own for this repository; make that one cover \
+                 this file"
             );
             return Err(refusal(Code::AccessDenied, "may not use", &help));
         }

@@ -17,7 +17,8 @@ impl Seals {
             Code::EncryptedFile.at(
                 value.clone(),
                 "an edit here would break this SOPS file's checksum",
-                "move the image to a file that is not encrypted, or encrypt with `mac_only_encrypted: true`",
+                "move the image to a file that is not encrypted, or encrypt with \
+                 `mac_only_encrypted: true`",
             )
         })
     }

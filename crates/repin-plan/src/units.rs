@@ -107,11 +107,19 @@ pub(crate) fn of_markers(
             let (ready, left): (Vec<&Pin>, Vec<&Pin>) =
                 members.iter().map(|&index| &pins[index]).partition(is_ready);
             let left = left.first().map(|pin| pin.marked.value.clone());
-            match (ready.first(), left.or_else(|| ready.iter().find_map(|pin| lost_digest(pins, pin)))) {
+            match (
+                ready.first(),
+                left.or_else(|| ready.iter().find_map(|pin| lost_digest(pins, pin))),
+            ) {
                 (Some(_), None) => units.push(unit(pins, members)),
                 (Some(ready), Some(left)) => findings.push(
                     Code::PassedOver
-                        .at(ready.marked.value.clone(), "this changes only together with another pin of its image, which is left alone", "take that one in too, or mend what is reported for it")
+                        .at(
+                            ready.marked.value.clone(),
+                            "this changes only together with another pin of its image, which is \
+                             left alone",
+                            "take that one in too, or mend what is reported for it",
+                        )
                         .related(left, "the other pin"),
                 ),
                 (None, _) => {}

@@ -12,24 +12,41 @@ pub(crate) fn report(named: &Named, reading: &Reading, outcome: &Outcome) -> Vec
     let filter = filter.map(|pattern| format!(" (its filter is `{pattern}`)")).unwrap_or_default();
     let verdict = match &outcome.verdict {
         Verdict::Chosen(_) | Verdict::KeptBack => None,
-        Verdict::ScanFailed(error) => Some(Code::ScanFailed.at(
-            named.image_span.clone(),
-            format!("{image} cannot be scanned: {}", error.message),
-            error.help.as_deref().unwrap_or("its pins stay as they are; run repin again once the registry answers"),
-        )),
+        Verdict::ScanFailed(error) => {
+            Some(Code::ScanFailed.at(
+                named.image_span.clone(),
+                format!("{image} cannot be scanned: {}", error.message),
+                error.help.as_deref().unwrap_or(
+                    "its pins stay as they are; run repin again once the registry answers",
+                ),
+            ))
+        }
         Verdict::NoMatchingTag => Some(Code::NoMatchingTag.at(
             named.span.clone(),
             format!("no tag of {image} fits {}; it has {}", named.policy.order, outcome.story),
-            format!("widen the policy{filter}, or push a tag that fits; `repin scan` lists the tags of {image}"),
+            format!(
+                "widen the policy{filter}, or push a tag that fits; `repin scan` lists the tags \
+                 of {image}"
+            ),
         )),
         Verdict::WouldDowngrade { best } => Some(Code::WouldDowngrade.at(
             reading.at.clone(),
-            format!("{tag} outranks {best}, the best tag of {image} that the registry lists, so it stays"),
-            format!("if {tag} was withdrawn, narrow the policy so that it no longer fits, or pass --force"),
+            format!(
+                "{tag} outranks {best}, the best tag of {image} that the registry lists, so it \
+                 stays"
+            ),
+            format!(
+                "if {tag} was withdrawn, narrow the policy so that it no longer fits, or pass \
+                 --force"
+            ),
         )),
         Verdict::NotAVersion => Some(Code::PassedOver.at(
             reading.at.clone(),
-            if tag.is_empty() { format!("{image} has no tag to follow") } else { format!("{image}:{tag} is no version, so there is nothing to follow") },
+            if tag.is_empty() {
+                format!("{image} has no tag to follow")
+            } else {
+                format!("{image}:{tag} is no version, so there is nothing to follow")
+            },
             "give the image a rule of its own, such as `digest: true`, `semver` or `ignore: true`",
         )),
     };

@@ -16,7 +16,8 @@ pub enum ImageError {
     #[error("{name:?} is not an image name: {reason}")]
     Name { name: String, reason: &'static str },
     #[error(
-        "{0:?} is not a tag: a tag is 1 to 128 letters, digits, `_`, `.` and `-`, and starts with neither `.` nor `-`"
+        "{0:?} is not a tag: a tag is 1 to 128 letters, digits, `_`, `.` and `-`, and starts with \
+         neither `.` nor `-`"
     )]
     Tag(String),
     #[error("{0:?} is not a digest: a digest is `sha256:` and 64 lower-case hex digits")]

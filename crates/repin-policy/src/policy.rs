@@ -37,15 +37,18 @@ impl PolicyError {
             Self::Image(_) | Self::Glob(_) => return None,
             Self::Range(_) => "write a range such as `1.x`, `~1.2.3` or `>=1.2.0 <2.0.0`".into(),
             Self::Pattern(_) => r"patterns are Go regular expressions, such as `^main-\d+$`".into(),
-            Self::Variable { .. } => {
-                "define it in `postBuild` of the Kustomization that applies this, or write the value"
-                    .into()
+            Self::Variable { .. } => "define it in `postBuild` of the Kustomization that applies \
+                                      this, or write the value"
+                .into(),
+            Self::MissingGroup { group, groups } => {
+                match groups.iter().find(|g| group.starts_with(*g)) {
+                    Some(meant) => format!("write `${{{meant}}}`, so that the name ends there"),
+                    None if groups.is_empty() => {
+                        format!("mark a part of the pattern: `(?P<{group}>…)`")
+                    }
+                    None => format!("its groups are: {}", groups.join(", ")),
+                }
             }
-            Self::MissingGroup { group, groups } => match groups.iter().find(|g| group.starts_with(*g)) {
-                Some(meant) => format!("write `${{{meant}}}`, so that the name ends there"),
-                None if groups.is_empty() => format!("mark a part of the pattern: `(?P<{group}>…)`"),
-                None => format!("its groups are: {}", groups.join(", ")),
-            },
         })
     }
 }

@@ -64,7 +64,8 @@ impl Cluster {
         let [client, peer] = [etcd_port, peer_port].map(|port| format!("http://127.0.0.1:{port}"));
         let etcd = format!(
             "etcd --data-dir etcd --listen-client-urls {client} --advertise-client-urls {client} \
-             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}"
+             --listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster \
+             default={peer}"
         );
         let _etcd = Supervised::start(folder.path(), &etcd, r#"rm -rf "$PWD""#);
         let mut cluster = Self { api_server: None, _etcd, folder, etcd_port, port };

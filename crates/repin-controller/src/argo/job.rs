@@ -98,8 +98,13 @@ impl Job {
             let public: BTreeMap<_, _> =
                 secret.texts().filter(|(_, text)| text.contains("PUBLIC KEY")).collect();
             let metadata = json!({"namespace": namespace, "name": name});
-            let text = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": public}).to_string();
-            objects.extend(repin_yaml::parse_one(&text.into()));
+            let shown = json!({
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "metadata": metadata,
+                "stringData": public,
+            });
+            objects.extend(repin_yaml::parse_one(&shown.to_string().into()));
             secret.revision.hash(&mut hasher);
         }
         let mut known = BTreeMap::new();

@@ -79,7 +79,8 @@ impl Configuration {
         let other = self.registries.iter().find(|one| one.default && !one.serves("docker.io"));
         match other.filter(|_| best.is_none() && image.host() == "docker.io") {
             Some(Registry { prefix, .. }) => Err(format!(
-                "registries.conf makes {prefix} the default, but repin takes a name with no registry for Docker Hub's; give it an entry with the prefix docker.io"
+                "registries.conf makes {prefix} the default, but repin takes a name with no \
+                 registry for Docker Hub's; give it an entry with the prefix docker.io"
             )),
             None => Ok(best),
         }
@@ -175,7 +176,8 @@ async fn login(
         _ if operators.is_empty() => None,
         _ => {
             return Err(format!(
-                "repin runs no program for the credentials of {host}; use `secret:`, `pullsecret:` or `env:` in registries.conf"
+                "repin runs no program for the credentials of {host}; use `secret:`, \
+                 `pullsecret:` or `env:` in registries.conf"
             ));
         }
     };

@@ -159,7 +159,10 @@ impl Turns {
                 Ok(Write::Stale) => is_done = false,
                 Ok(Write::Undone) => outcome.fail(
                     Some(name),
-                    format!("{name}: its update was undone, as by an ApplicationSet or a parent Application; use the write-back method `git`"),
+                    format!(
+                        "{name}: its update was undone, as by an ApplicationSet or a parent \
+                         Application; use the write-back method `git`"
+                    ),
                 ),
                 Err(why) => {
                     outcome.fail(Some(name), format!("{name}: it cannot be changed: {why}"));

@@ -140,7 +140,8 @@ fn conflict(application: &Application, rules: &[UpdaterRule]) -> Option<([String
         let image = one.image.as_ref().filter(|_| first < second && one.image == other.image)?;
         let differ = one.policy.as_ref().ok() != other.policy.as_ref().ok();
         let text = format!(
-            "{}: the ImageUpdaters {first} and {second} choose {image} differently, so neither writes; leave it to one",
+            "{}: the ImageUpdaters {first} and {second} choose {image} differently, so neither \
+             writes; leave it to one",
             application.name()
         );
         differ.then(|| ([first.clone(), second.clone()], text))

@@ -232,7 +232,14 @@ impl Argo {
                 let state = if holds { "True" } else { "False" };
                 let since = condition(old, kind).filter(|old| old["status"] == state);
                 let since = since.map_or_else(now, |old| old["lastTransitionTime"].clone());
-                json!({"type": kind, "status": state, "reason": reason, "message": message, "observedGeneration": updater.generation, "lastTransitionTime": since})
+                json!({
+                    "type": kind,
+                    "status": state,
+                    "reason": reason,
+                    "message": message,
+                    "observedGeneration": updater.generation,
+                    "lastTransitionTime": since,
+                })
             };
             let mut status = json!({"applicationsMatched": applications, "imagesManaged": images});
             if is_whole {

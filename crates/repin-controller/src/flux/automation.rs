@@ -86,7 +86,8 @@ impl Rounds {
         let is_lent = source_key.namespace != *namespace;
         if is_lent && core.settings.no_cross_namespace_refs {
             let message = format!(
-                "cannot use GitRepository {source_key}: references across namespaces are turned off"
+                "cannot use GitRepository {source_key}: references across namespaces are turned \
+                 off"
             );
             return Err(Fault::stall("AccessDenied", message));
         }
@@ -209,7 +210,8 @@ fn branch_of(automation: &Value, source: &Value) -> Result<String, Fault> {
         // Flux's default, whatever the remote's own is.
         None => field("branch").or(Some("master")),
     };
-    let help = "repin updates branches, and this checks out a tag or a commit; set `spec.git.checkout.ref.branch`";
+    let help = "repin updates branches, and this checks out a tag or a commit; set \
+                `spec.git.checkout.ref.branch`";
     branch.map(Into::into).ok_or_else(|| invalid(help))
 }
 

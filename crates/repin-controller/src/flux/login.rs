@@ -102,7 +102,8 @@ pub async fn of_repository(
         }
     } else if let Some(account) = account.or(core.settings.default_service_account.as_deref()) {
         let message = format!(
-            "repin cannot take the cloud identity of the ServiceAccount {account}; use a pull secret in the place of `provider`"
+            "repin cannot take the cloud identity of the ServiceAccount {account}; use a pull \
+             secret in the place of `provider`"
         );
         return Err(Fault::stall("FeatureGateDisabled", message));
     } else {

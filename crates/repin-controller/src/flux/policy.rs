@@ -201,7 +201,8 @@ fn note_on(policy: &Policy, outcome: &Outcome) -> Result<String, Fault> {
                 .unwrap_or_default())
         }
         Verdict::WouldDowngrade { best } => Ok(format!(
-            "; it stays, though the best tag that the registry lists is {best}: if it was withdrawn, narrow the policy"
+            "; it stays, though the best tag that the registry lists is {best}: if it was \
+             withdrawn, narrow the policy"
         )),
         Verdict::ScanFailed(error) => {
             Err(Fault::retry("Failed", with_help(&error.message, error.help.as_deref())))

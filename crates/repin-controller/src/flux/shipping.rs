@@ -70,7 +70,8 @@ pub async fn read(
     is_lent: bool,
 ) -> Result<Shipping, Fault> {
     if is_lent && annotations.0.contains_key("repin/forge-url") {
-        let message = "`repin/forge-url` would send another namespace's credentials elsewhere; use a GitRepository of this namespace";
+        let message = "`repin/forge-url` would send another namespace's credentials elsewhere; \
+                       use a GitRepository of this namespace";
         return Err(Fault::stall("AccessDenied", message));
     }
     let secret = async |name: &str| core.cluster.secret(&automation.key.namespace, name).await;

@@ -89,7 +89,8 @@ impl Source {
             ("github", None) => return Err(invalid("`provider: github` needs a `secretRef`")),
             (other, _) => {
                 return Err(invalid(format!(
-                    "repin cannot log in to Git with `provider: {other}`; give the automation a GitRepository with a token or an SSH key"
+                    "repin cannot log in to Git with `provider: {other}`; give the automation a \
+                     GitRepository with a token or an SSH key"
                 )));
             }
         }

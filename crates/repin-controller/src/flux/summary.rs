@@ -87,7 +87,8 @@ impl Flux {
             self.policies.store.in_namespace(namespace).iter().filter(|one| is_selected(one))
         {
             if let Some(latest) = policy.status().get("latestRef") {
-                observed[&*policy.key.name] = json!({"name": latest["name"], "tag": latest["tag"], "digest": latest["digest"]});
+                let [name, tag, digest] = ["name", "tag", "digest"].map(|key| &latest[key]);
+                observed[&*policy.key.name] = json!({"name": name, "tag": tag, "digest": digest});
             }
         }
         observed

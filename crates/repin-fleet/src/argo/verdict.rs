@@ -216,15 +216,25 @@ impl Judge<'_> {
             Some((new, step)) => {
                 let old = step.replaced.as_ref().map_or("", |old| name_of(old));
                 let cause = match new == image.name.as_str() {
-                    true if step.writer == Writer::Images => format!("Argo CD sorts the entries by name, so it runs before {old} is renamed to {new}"),
+                    true if step.writer == Writer::Images => format!(
+                        "Argo CD sorts the entries by name, so it runs before {old} is renamed to \
+                         {new}"
+                    ),
                     true => format!("{old} is renamed to {new} only after it has run"),
                     false => format!("{old} is renamed to {new} before it runs"),
                 };
                 nothing(&cause).with_related(step.at.clone(), "the rename")
             }
-            None if image.name == name_of(meant) => nothing(&format!("Kustomize cannot match {meant}"))
-                .with_help("Kustomize matches only tags of letters, digits and `_.{}-`, and only sha256 digests; change the image where it is written"),
-            None => nothing(&format!("Kustomize compares names as they are spelt, and the image is {}", name_of(meant))),
+            None if image.name == name_of(meant) => {
+                nothing(&format!("Kustomize cannot match {meant}")).with_help(
+                    "Kustomize matches only tags of letters, digits and `_.{}-`, and only sha256 \
+                     digests; change the image where it is written",
+                )
+            }
+            None => nothing(&format!(
+                "Kustomize compares names as they are spelt, and the image is {}",
+                name_of(meant)
+            )),
         };
         Some(self.with_way_out(index, diagnostic))
     }
@@ -328,22 +338,49 @@ impl Judge<'_> {
                 Diagnostic::new(format!("in {} {what}", self.application)).at(entry.span())
             };
             let diagnostic = match (override_of(entry), new_name) {
-                (Some(image), Some(new)) if image.new_name.is_none() && self.matched(&image.name) > 0 => Some(
-                    says(format!("the rename to {new} is lost: the override `{}` replaces this whole entry", image.whole))
+                (Some(image), Some(new))
+                    if image.new_name.is_none() && self.matched(&image.name) > 0 =>
+                {
+                    Some(
+                        says(format!(
+                            "the rename to {new} is lost: the override `{}` replaces this whole \
+                             entry",
+                            image.whole
+                        ))
                         .with_related(image.place(), "the override")
-                        .with_help(format!("write the override as `{name}={new}{}`", &image.whole[name.len()..])),
-                ),
+                        .with_help(format!(
+                            "write the override as `{name}={new}{}`",
+                            &image.whole[name.len()..]
+                        )),
+                    )
+                }
                 (Some(_), _) => None,
-                (None, _) if first != entry && field_text(first, "name").is_some_and(|name| self.matched(name) > 0) => Some(
-                    says(format!("this entry is lost: with any override, Argo CD keeps only the first entry named {name}"))
+                (None, _)
+                    if first != entry
+                        && field_text(first, "name").is_some_and(|name| self.matched(name) > 0) =>
+                {
+                    Some(
+                        says(format!(
+                            "this entry is lost: with any override, Argo CD keeps only the first \
+                             entry named {name}"
+                        ))
                         .with_related(first.span(), "this one is kept")
                         .with_help("join the two entries"),
-                ),
-                (None, _) => renamers.get(name.as_str()).filter(|old: &&&Text| **old > name && self.matched(old) > 0 && self.matched(name) == 0).map(|old| {
-                    says(format!("this entry changes nothing: with any override, Argo CD sorts it before the rename of {old}"))
+                    )
+                }
+                (None, _) => renamers
+                    .get(name.as_str())
+                    .filter(|old: &&&Text| {
+                        **old > name && self.matched(old) > 0 && self.matched(name) == 0
+                    })
+                    .map(|old| {
+                        says(format!(
+                            "this entry changes nothing: with any override, Argo CD sorts it \
+                             before the rename of {old}"
+                        ))
                         .with_related(old.span(), "the rename")
                         .with_help(format!("set its tag in the entry named {old}"))
-                }),
+                    }),
             };
             if let (None, Some(new)) = (override_of(entry), new_name) {
                 renamers.insert(new.as_str(), name);

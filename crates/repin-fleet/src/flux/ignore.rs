@@ -8,9 +8,10 @@ use crate::survey::folder_of;
 use crate::world::World;
 
 const ALWAYS: &str = ".git/ .gitignore .gitmodules .gitattributes";
-const WITHOUT_OWN_RULES: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ .circleci/ \
-    .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml cloudbuild.yaml codeship-services.yml \
-    codeship-steps.yml .goreleaser.yml .sops.yaml .flux.yaml";
+const WITHOUT_OWN_RULES: &str = "*.jpg *.jpeg *.gif *.png *.wmv *.flv *.tar.gz *.zip .github/ \
+                                 .circleci/ .travis.yml .gitlab-ci.yml appveyor.yml .drone.yml \
+                                 cloudbuild.yaml codeship-services.yml codeship-steps.yml \
+                                 .goreleaser.yml .sops.yaml .flux.yaml";
 
 /// Rules in the style of `.gitignore`. The last one that matches a file or any folder above it decides.
 pub(super) struct Ignore(Vec<Rule>);

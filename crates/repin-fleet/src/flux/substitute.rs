@@ -75,9 +75,15 @@ pub(super) fn post_build(scope: &Scope<'_>, declaration: &Object, render: &mut R
 
 fn not_set(name: &str, reference: &Text, owner: &ObjectId) -> Diagnostic {
     let owner = crate::fleet::full_name(&owner.namespace, &owner.name);
-    Diagnostic::new(format!("`{name}` is not set in {owner}, and Flux fails on that in strict mode, its default since 2.9"))
-        .at(reference.span())
-        .with_help(format!("define it in `postBuild`, give it a default with `${{{name}:=…}}`, or write `$${{{name}}}` if it is not for Flux"))
+    Diagnostic::new(format!(
+        "`{name}` is not set in {owner}, and Flux fails on that in strict mode, its default since \
+         2.9"
+    ))
+    .at(reference.span())
+    .with_help(format!(
+        "define it in `postBuild`, give it a default with `${{{name}:=…}}`, or write \
+         `$${{{name}}}` if it is not for Flux"
+    ))
 }
 
 /// Whether a reference stands where a Flux Kustomization hands it to its own build.
@@ -158,7 +164,10 @@ impl Substitution<'_> {
         let broken = |why: &str| {
             Diagnostic::new(format!("with its variables put in, this is not valid YAML{why}"))
                 .at(old.text.span())
-                .with_help("Flux drops the quotes around `${…}`, so a value such as `*` or `a: b` must bring its own")
+                .with_help(
+                    "Flux drops the quotes around `${…}`, so a value such as `*` or `a: b` must \
+                     bring its own",
+                )
         };
         let read = parse_one(&substituted)
             .map_err(|error| broken(error.message.trim_start_matches("this is not valid YAML")))?;

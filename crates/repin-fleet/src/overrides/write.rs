@@ -115,7 +115,10 @@ fn clashes(joined: &BTreeMap<Identity, Shared>, identity: &Identity, change: &Ch
     let (Site::Value(span) | Site::Removal(span)) = &change.site else { return false };
     let mut neighbours =
         joined.range(..identity).next_back().into_iter().chain(joined.range(identity..).next());
-    neighbours.any(|(_, (old, _))| matches!(&old.site, Site::Value(other) | Site::Removal(other) if other.overlaps(span)))
+    neighbours.any(|(_, (old, _))| match &old.site {
+        Site::Value(other) | Site::Removal(other) => other.overlaps(span),
+        _ => false,
+    })
 }
 
 fn place(

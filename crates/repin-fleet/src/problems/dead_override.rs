@@ -117,19 +117,23 @@ impl<'a> Dead<'a> {
         let Self { name, place, deployments, fix, .. } = self;
         let help = match (&fix, nearest(name, &self.running)) {
             (Some((new, _)), _) => {
-                format!("the image is called `{new}` by the time this entry runs; change `name` to that")
+                format!(
+                    "the image is called `{new}` by the time this entry runs; change `name` to \
+                     that"
+                )
             }
-            (None, _) if self.is_in_values => {
-                "`images` does not reach into Helm values; set the image there, and remove this entry".into()
+            (None, _) if self.is_in_values => "`images` does not reach into Helm values; set the \
+                                               image there, and remove this entry"
+                .into(),
+            (None, Some(near)) if *near == **name => "the image is there in the end, but in no \
+                                                      container's `image` when this entry runs; \
+                                                      set it with a patch, or where it is written"
+                .into(),
+            (None, Some(near)) => {
+                format!("change `name` to `{near}` if that is meant, or remove the entry")
             }
-            (None, Some(near)) if *near == **name => {
-                "the image is there in the end, but in no container's `image` when this entry runs; \
-                 set it with a patch, or where it is written"
-                    .into()
-            }
-            (None, Some(near)) => format!("change `name` to `{near}` if that is meant, or remove the entry"),
-            (None, None) => "`name` must be an image as a container spells it before any variable is put in; \
-                             correct it, or remove the entry"
+            (None, None) => "`name` must be an image as a container spells it before any variable \
+                             is put in; correct it, or remove the entry"
                 .into(),
         };
         let within = match &deployments[..] {

@@ -49,7 +49,8 @@ fn problem(fleet: &Fleet, place: Option<Span>, name: &str, mut cause: Cause<'_>)
     let is_strict = cause.unset.iter().any(|unset| unset.failure.is_some());
     let outcome = if is_strict { "fails on it" } else { "makes it empty" };
     let mut diagnostic = Diagnostic::new(format!(
-        "`{name}` is a variable of {child}, but its parent {parent} substitutes first, does not have it, and {outcome}"
+        "`{name}` is a variable of {child}, but its parent {parent} substitutes first, does not \
+         have it, and {outcome}"
     ))
     .at(place)
     .with_help(format!("write `$${{{name}}}`, which the parent hands on as `${{{name}}}`"));

@@ -326,7 +326,10 @@ fn operations(text: &Text, parsed: &Parsed) -> Result<JsonPatch> {
     if text.starts_with('[') && !is_json(text) {
         return Err(Diagnostic::new("a patch that starts with `[` must be strict JSON")
             .at(list.span())
-            .with_help("put keys and strings in double quotes and leave out trailing commas, or start each operation with `- `"));
+            .with_help(
+                "put keys and strings in double quotes and leave out trailing commas, or start \
+                 each operation with `- `",
+            ));
     }
     let patch = JsonPatch::new(&list)?;
     if patch.is_empty() {

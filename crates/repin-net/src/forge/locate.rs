@@ -35,7 +35,8 @@ impl Location {
         let host = identity.split('/').next().unwrap_or_default();
         if matches!(host, "bitbucket.org" | "dev.azure.com") && url.is_none() {
             return Err(ForgeError::Refused(format!(
-                "repin opens no pull requests on {host}; use --push-branch, and open one from that branch"
+                "repin opens no pull requests on {host}; use --push-branch, and open one from \
+                 that branch"
             )));
         }
         let (known, site) = match url {

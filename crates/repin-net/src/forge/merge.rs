@@ -8,8 +8,8 @@ use super::api::{join, patiently};
 use super::{Forge, ForgeError, ForgeKind, PullRequest};
 use crate::http::Method;
 
-const ENABLE_AUTO_MERGE: &str = "mutation($input: EnablePullRequestAutoMergeInput!) \
-    { enablePullRequestAutoMerge(input: $input) { clientMutationId } }";
+const ENABLE_AUTO_MERGE: &str = "mutation($input: EnablePullRequestAutoMergeInput!) { \
+                                 enablePullRequestAutoMerge(input: $input) { clientMutationId } }";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MergeMethod {
@@ -70,7 +70,11 @@ impl Forge {
                     Err(error) if error.status() != Some(404) => return Err(error),
                     _ => {}
                 }
-                let fields = json!({"Do": method.as_str(), "head_commit_id": commit, "merge_when_checks_succeed": true});
+                let fields = json!({
+                    "Do": method.as_str(),
+                    "head_commit_id": commit,
+                    "merge_when_checks_succeed": true,
+                });
                 (Method::POST, fields)
             }
         };
@@ -89,7 +93,9 @@ impl Forge {
         let mut root = self.api.location.api.clone();
         root.set_path(self.api.location.api.path().trim_end_matches("/v3"));
         let input = json!({
-            "pullRequestId": pull.node, "expectedHeadOid": commit, "mergeMethod": method.as_str().to_uppercase(),
+            "pullRequestId": pull.node,
+            "expectedHeadOid": commit,
+            "mergeMethod": method.as_str().to_uppercase(),
         });
         let query = json!({"query": ENABLE_AUTO_MERGE, "variables": {"input": input}});
         let reply = self.api.write(Method::POST, join(&root, &["graphql"]), &query).await?;

@@ -16,7 +16,8 @@ impl Repository {
         };
         let help = match error.fault {
             Fault::Certificate(_) if self.session.is_ambient() => format!(
-                "if a private CA signed it, save the CA as ~/.docker/certs.d/{host}/ca.crt, or name it in SSL_CERT_FILE"
+                "if a private CA signed it, save the CA as ~/.docker/certs.d/{host}/ca.crt, or \
+                 name it in SSL_CERT_FILE"
             ),
             Fault::Certificate(_) => "if a private CA signed it, add that CA to the login".into(),
             Fault::Tls(_) => "check whether it wants a client certificate".into(),

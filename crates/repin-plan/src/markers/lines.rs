@@ -45,7 +45,8 @@ pub(super) fn search(text: &Text, within: Within, object: &Arc<Written>, found: 
             let help = match within {
                 Within::File => "put it after a line such as KEY=VALUE, or alone on the line above",
                 Within::Scalar(_) => {
-                    "it is part of a string here; move it out of the quotes, to the end of the line, after a space"
+                    "it is part of a string here; move it out of the quotes, to the end of the \
+                     line, after a space"
                 }
             };
             Diagnostic::new("this marker has no value to stand for").with_help(help)

@@ -137,7 +137,10 @@ impl<'a> PolicyReader<'a> {
             Choice { numerical: Some(Ordered { order }), .. } => Order::Numerical(order),
             _ => {
                 return Err(Diagnostic::new("this ImagePolicy does not say how to choose a tag")
-                    .with_help("give `spec.policy` one of `semver: {range: 1.x}`, `alphabetical: {order: asc}` and `numerical: {order: asc}`"));
+                    .with_help(
+                        "give `spec.policy` one of `semver: {range: 1.x}`, `alphabetical: {order: \
+                         asc}` and `numerical: {order: asc}`",
+                    ));
             }
         };
 
@@ -208,7 +211,8 @@ impl<'a> PolicyReader<'a> {
 
     fn key(&self, key: &str) -> Result<Arc<str>, Diagnostic> {
         let is_public = |pem: &str| pem.trim_start().starts_with("-----BEGIN PUBLIC KEY-----");
-        let help = "give the path of the `cosign.pub` that `cosign generate-key-pair` wrote, from the repository's root, or its text";
+        let help = "give the path of the `cosign.pub` that `cosign generate-key-pair` wrote, from \
+                    the repository's root, or its text";
         if is_public(key) {
             return Ok(key.into());
         }

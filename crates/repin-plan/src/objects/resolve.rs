@@ -83,7 +83,8 @@ impl Catalog<'_> {
         for span in broken.filter(|span| !self.is_live && span.file().text().contains(AUTOMATION)) {
             findings.push(Code::PassedOver.at(
                 span.clone(),
-                "an automation in this file cannot be read, so the pins that no other covers stay as they are",
+                "an automation in this file cannot be read, so the pins that no other covers stay \
+                 as they are",
                 "mend the file",
             ));
         }
@@ -138,7 +139,8 @@ pub(crate) fn denied(
     namespace: &str,
 ) -> Finding {
     let lines = format!(
-        "accessFrom:\n  namespaceSelectors:\n    - matchLabels: {{kubernetes.io/metadata.name: {namespace}}}"
+        "accessFrom:\n  namespaceSelectors:\n    - matchLabels: {{kubernetes.io/metadata.name: \
+         {namespace}}}"
     );
     let diagnostic = Diagnostic::new(message)
         .at(at)

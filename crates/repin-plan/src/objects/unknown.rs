@@ -79,7 +79,8 @@ impl Catalog<'_> {
         let name =
             name.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next().unwrap_or_default();
         let Some((variable, cluster)) = variable.zip(entry.scope.cluster()) else {
-            let help = "name the entry folder that applies it under `clusters:` in repin.yaml, with its `vars`";
+            let help = "name the entry folder that applies it under `clusters:` in repin.yaml, \
+                        with its `vars`";
             return Code::UnknownVariable.at(
                 reference.span(),
                 format!("{subject} depends on `${{{name}}}`, which nothing here substitutes"),

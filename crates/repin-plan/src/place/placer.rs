@@ -29,7 +29,11 @@ impl Way {
 }
 
 fn nowhere(target: &Target, mut why: Diagnostic) -> Finding {
-    why.help.get_or_insert_with(|| "give the deployment a value of its own for this image, take in all deployments that share it, or ignore the image".into());
+    why.help.get_or_insert_with(|| {
+        "give the deployment a value of its own for this image, take in all deployments that share \
+         it, or ignore the image"
+            .into()
+    });
     let finding = Code::NoPlace.of(why);
     if target.is_named { finding } else { finding.with_severity(Severity::Warning) }
 }

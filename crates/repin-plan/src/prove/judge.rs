@@ -284,7 +284,8 @@ impl Subjects<'_> {
             difference.object,
             altered(difference, wanted)?
         );
-        let help = "keep it text where it is used: with `| quote` in a chart, or as part of a longer value such as the whole image";
+        let help = "keep it text where it is used: with `| quote` in a chart, or as part of a \
+                    longer value such as the whole image";
         Some(self.blame(index, &[cause], Diagnostic::new(message).with_help(help)))
     }
 

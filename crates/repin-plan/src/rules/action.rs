@@ -38,7 +38,12 @@ pub(super) fn action(
         } else {
             "this rule has several ways to choose a tag"
         };
-        return Err(Code::BadPolicy.at(at, message, "give it one of semver, numerical, alphabetical, follow, newest, digest, policy and ignore"));
+        return Err(Code::BadPolicy.at(
+            at,
+            message,
+            "give it one of semver, numerical, alphabetical, follow, newest, digest, policy and \
+             ignore",
+        ));
     }
 
     let bad = |error: Diagnostic| Code::BadPolicy.of(error.at(at.clone()));

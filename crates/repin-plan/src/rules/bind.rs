@@ -122,7 +122,8 @@ impl Rules {
             .iter()
             .enumerate()
             .filter(|(index, rule)| !used.contains(index) && rule.named().is_some());
-        let help = "name the image as `repin images` shows it; an earlier rule may take it, and a glob passes over images that have a marker";
+        let help = "name the image as `repin images` shows it; an earlier rule may take it, and a \
+                    glob passes over images that have a marker";
         let findings = idle.filter_map(|(_, rule)| {
             let mut within = rule.within.iter().flatten().map(|&at| &survey.fleet.deployments[at]);
             let stopped = within.find_map(|one| {

@@ -328,18 +328,21 @@ fn what_next(branch: &Branch, merges_itself: bool) -> String {
     };
     let following = match (branch.is_edited, branch.is_kept) {
         (true, _) => {
-            "The branch holds commits that are not repin's, so it may differ from the text above. repin only adds to it."
+            "The branch holds commits that are not repin's, so it may differ from the text above. \
+             repin only adds to it."
         }
         (false, true) => {
-            "The branch also holds earlier updates that could not be checked this time. repin only adds to it."
+            "The branch also holds earlier updates that could not be checked this time. repin only \
+             adds to it."
         }
         (false, false) => {
-            "repin rebuilds the branch when its base moves or a newer tag appears, until you push to it."
+            "repin rebuilds the branch when its base moves or a newer tag appears, until you push \
+             to it."
         }
     };
     format!(
-        "### What happens next\n\n- {merging}\n- {following}\n\
-         - Close it, and these tags are not proposed again until there is another. Reopen it to undo that.\n\
-         - To stay on a version for longer, narrow its policy.\n"
+        "### What happens next\n\n- {merging}\n- {following}\n- Close it, and these tags are not \
+         proposed again until there is another. Reopen it to undo that.\n- To stay on a version \
+         for longer, narrow its policy.\n"
     )
 }

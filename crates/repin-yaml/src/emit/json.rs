@@ -119,7 +119,8 @@ fn unreadable(text: &str) -> Option<char> {
     if text.bytes().fold(0, u8::max) < 0x7f {
         return None;
     }
-    text.chars().find(|character| matches!(character, '\x7f'..='\u{84}' | '\u{86}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}'))
+    text.chars()
+        .find(|c| matches!(c, '\x7f'..='\u{84}' | '\u{86}'..='\u{9f}' | '\u{fffe}' | '\u{ffff}'))
 }
 
 /// A folded scalar after go-yaml v3 has written and read it. The writer decides by the text's first

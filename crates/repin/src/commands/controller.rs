@@ -148,12 +148,18 @@ fn feature_gate(text: &str) -> std::result::Result<(), String> {
     match (name.trim(), value.trim().to_lowercase().parse::<bool>()) {
         ("", _) => Ok(()),
         (_, Err(_)) => Err("write each as NAME=true or NAME=false".into()),
-        ("GitForcePushBranch", Ok(false)) => {
-            Err("repin rebuilds a push branch that holds only its own commits; protect the branch to forbid that".into())
-        }
+        ("GitForcePushBranch", Ok(false)) => Err("repin rebuilds a push branch that holds only \
+                                                  its own commits; protect the branch to forbid \
+                                                  that"
+            .into()),
         (
-            "CacheSecretsAndConfigMaps" | "FluxStorage" | "GitAllBranchReferences" | "GitForcePushBranch"
-            | "GitShallowClone" | "GitSparseCheckout" | "ObjectLevelWorkloadIdentity",
+            "CacheSecretsAndConfigMaps"
+            | "FluxStorage"
+            | "GitAllBranchReferences"
+            | "GitForcePushBranch"
+            | "GitShallowClone"
+            | "GitSparseCheckout"
+            | "ObjectLevelWorkloadIdentity",
             _,
         ) => Ok(()),
         _ => Err(format!("Flux's image controllers have no feature gate `{name}`")),
@@ -218,7 +224,8 @@ impl Controller {
         {
             return Err(Error::new(
                 "with these times two replicas could lead at once",
-                "make the retry period shorter than the renew deadline, and that shorter than the lease",
+                "make the retry period shorter than the renew deadline, and that shorter than the \
+                 lease",
             ));
         }
         let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());

@@ -29,7 +29,8 @@ impl Init {
         let (survey, path) =
             (context.survey(&workspace, &[])?, TreePath::root().child(CONFIG_FILE));
         if survey.fleet.deployments.is_empty() {
-            let message = "there is no kustomization, Flux Kustomization or Argo CD Application here, so rules would match nothing";
+            let message = "there is no kustomization, Flux Kustomization or Argo CD Application \
+                           here, so rules would match nothing";
             return Err(Error::new(
                 message,
                 "for a folder of plain manifests, run `kustomize create --autodetect` in it",
@@ -56,11 +57,13 @@ impl Init {
             {
                 return Err(Error::new(
                     format!(
-                        "{} applies every YAML file of this repository, and would fail on repin.yaml",
+                        "{} applies every YAML file of this repository, and would fail on \
+                         repin.yaml",
                         broken.id
                     ),
-                    "first add a kustomization.yaml to the root, or name repin.yaml in `.sourceignore`; \
-                     with that file Flux no longer leaves out `.github/` and `.sops.yaml` by itself",
+                    "first add a kustomization.yaml to the root, or name repin.yaml in \
+                     `.sourceignore`; with that file Flux no longer leaves out `.github/` and \
+                     `.sops.yaml` by itself",
                 ));
             }
             workspace.write(&tree.edits())?;

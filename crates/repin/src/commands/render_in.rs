@@ -41,7 +41,8 @@ pub fn objects(context: &Context, offline: bool) -> Result<Vec<Node>> {
     if !unknown.is_empty() && !context.quiet {
         let names = crate::output::clean(listed(unknown));
         crate::output::aside(format_args!(
-            "note: left standing, since Git has no value for them: {names}; give them as `vars` in repin.yaml"
+            "note: left standing, since Git has no value for them: {names}; give them as `vars` \
+             in repin.yaml"
         ));
     }
     Ok(render.applied().map(|object| object.node.clone()).collect())

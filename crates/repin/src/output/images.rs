@@ -52,7 +52,8 @@ pub fn write(
     if inventory.deployments.is_empty() {
         return writeln!(
             out,
-            "No deployments found: there is no kustomization, Flux Kustomization or Argo CD Application."
+            "No deployments found: there is no kustomization, Flux Kustomization or Argo CD \
+             Application."
         );
     }
     write!(

@@ -9,7 +9,8 @@ use repin_run::deliver::Delivered;
 
 use super::{BAD, DOUBTFUL, FAINT, GOOD, STRONG, clean, diagnostic, tally};
 
-pub const NO_PINS: &str = "No pins found: there is no marker, and no rule matches an image. `repin init` writes rules for what is deployed.";
+pub const NO_PINS: &str = "No pins found: there is no marker, and no rule matches an image. \
+                           `repin init` writes rules for what is deployed.";
 
 /// More deployments than this are only counted; JSON has them all.
 const MAX_DEPLOYMENTS: usize = 8;

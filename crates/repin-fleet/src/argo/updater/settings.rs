@@ -186,8 +186,16 @@ impl Reading<'_> {
             secret.str_at(&["stringData", field]).map(str::to_owned).or_else(|| decoded(secret))
         });
         text.filter(|text| text.contains("PUBLIC KEY")).ok_or_else(|| {
-            let message = format!("signatures must be checked with the key {field} of the Secret `{name}`, which is not at hand");
-            wrong(message, name, "a public key may stand in Git: add that Secret, or use a rule with `verify` in repin.yaml")
+            let message = format!(
+                "signatures must be checked with the key {field} of the Secret `{name}`, which is \
+                 not at hand"
+            );
+            wrong(
+                message,
+                name,
+                "a public key may stand in Git: add that Secret, or use a rule with `verify` in \
+                 repin.yaml",
+            )
         })
     }
 
@@ -216,7 +224,8 @@ impl Reading<'_> {
                     }
                     _ => "this is no reference to a Secret",
                 };
-                let help = "write `pullsecret:NAMESPACE/NAME` or `secret:NAMESPACE/NAME#FIELD`, or remove it to use repin's own login";
+                let help = "write `pullsecret:NAMESPACE/NAME` or `secret:NAMESPACE/NAME#FIELD`, \
+                            or remove it to use repin's own login";
                 return Err(wrong(message, setting, help));
             }
         };

@@ -59,7 +59,8 @@ pub(super) async fn pushed(
     path: &str,
     digest: &str,
 ) -> Result<Option<Timestamp>, Failure> {
-    let asked = json!({"registryId": at.account, "repositoryName": path, "imageIds": [{"imageDigest": digest}]});
+    let ids = json!([{"imageDigest": digest}]);
+    let asked = json!({"registryId": at.account, "repositoryName": path, "imageIds": ids});
     let call = Call::new(machine, PRIVATE, at, "DescribeImages", &asked)?;
     let reply = machine.send(call.signed(keys, Timestamp::now())).await?;
     let answer: Value = reply.json().unwrap_or_default();
@@ -252,7 +253,8 @@ impl<'a> Call<'a> {
         });
         let (id, signature) = (&keys.access_key_id, hex(&signature));
         format!(
-            "AWS4-HMAC-SHA256 Credential={id}/{scope}, SignedHeaders={names}, Signature={signature}"
+            "AWS4-HMAC-SHA256 Credential={id}/{scope}, SignedHeaders={names}, \
+             Signature={signature}"
         )
     }
 }
