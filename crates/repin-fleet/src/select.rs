@@ -1,5 +1,7 @@
 //! Which deployments `--in` means.
 
+use std::collections::BTreeSet;
+
 use globset::{Glob, GlobMatcher};
 use repin_source::{Diagnostic, TreePath, nearest};
 
@@ -39,7 +41,8 @@ impl<'a> Wanted<'a> {
 
 impl Fleet {
     /// The indexes of the deployments with this id, name, `namespace/name` or folder; of those in
-    /// the cluster with this entry folder; or of those that `CLUSTER:NAME` means. Globs work.
+    /// the cluster with this entry folder; or of those that `CLUSTER:NAME` means. Globs work, and so
+    /// does a folder's last part where that is clear.
     pub fn select(&self, text: &str) -> Result<Vec<usize>, Diagnostic> {
         let whole = Wanted::new(text);
         let split =
@@ -65,7 +68,22 @@ impl Fleet {
         };
         let all = self.deployments.iter().enumerate();
         let found: Vec<_> = all.filter(|(_, one)| is_meant(one)).map(|(index, _)| index).collect();
-        if found.is_empty() { Err(self.nothing_named(&whole)) } else { Ok(found) }
+        if !found.is_empty() {
+            return Ok(found);
+        }
+        self.only_folder_named(text)
+            .map_or_else(|| Err(self.nothing_named(&whole)), |folder| self.select(&folder))
+    }
+
+    /// The one cluster or, where there is none, the one deployment's folder whose last part this is.
+    fn only_folder_named(&self, name: &str) -> Option<String> {
+        let clusters = self.clusters.iter().filter(|cluster| cluster.folder.name() == name);
+        let mut named: BTreeSet<String> = clusters.map(ToString::to_string).collect();
+        if named.is_empty() {
+            let folders = self.deployments.iter().filter_map(|one| one.folder.as_ref());
+            named.extend(folders.filter(|one| one.name() == name).map(ToString::to_string));
+        }
+        named.pop_first().filter(|_| named.is_empty() && !name.is_empty())
     }
 
     fn nothing_named(&self, wanted: &Wanted<'_>) -> Diagnostic {

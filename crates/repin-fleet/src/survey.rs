@@ -184,11 +184,19 @@ pub(crate) fn note_unread(tree: &Tree, parsed: &ParseCache, reads: &mut Reads) {
     while let Some(path) = waiting.pop() {
         let Ok(file) = tree.read(&path) else { continue };
         let Mentions { included, fragments, .. } = Mentions::of(tree, &file, parsed);
-        for named in included.into_iter().chain(fragments) {
+        for named in included.into_iter().chain(fragments).chain(paths_in_words(tree, &file)) {
             let own = kustomization_file(tree, &named).ok().flatten();
             let Ok(file) = tree.read(own.as_ref().unwrap_or(&named)) else { continue };
             waiting.extend(own.filter(|_| !reads.has_file(file.path())));
             reads.add_file(&file);
         }
     }
+}
+
+/// A kustomization with a misspelt key, or one that is no YAML, still means the paths that it spells.
+fn paths_in_words<'a>(tree: &'a Tree, file: &'a File) -> impl Iterator<Item = TreePath> + 'a {
+    let lines = file.text().lines().filter_map(|line| line.split('#').next());
+    let words = lines.flat_map(|line| line.split([' ', '\t', ',', '[', ']', '"', '\'']));
+    let folder = folder_of(file.path());
+    words.filter_map(move |word| Some(tree.resolve(&folder.join(word)?).ok()?.0))
 }

@@ -254,14 +254,16 @@ impl Repository {
         let before: Vec<_> =
             kept.map(|d| self.on_disk(&d.path)).map(|path| (permissions(&path), path)).collect();
         let mut call = self.writing("read-tree");
-        call.args(["-m", "-u", "--no-recurse-submodules", from.as_str(), target.as_str()])
-            .bytes()?;
+        call.args(["-m", "-u", "--no-recurse-submodules", from.as_str(), target.as_str()]);
+        let moved = call.bytes().inspect_err(|_| self.take_back(differences, overlaps));
         for (old, path) in before {
             if let Some(old) = old.filter(|old| permissions(&path).is_some_and(|now| now != *old)) {
                 fs::set_permissions(&path, old)
                     .map_err(GitError::io(format!("restore {}", path.display())))?;
             }
         }
+
+        moved?;
 
         let edits: Vec<Edit> = overlaps.iter().filter_map(|overlap| overlap.work.clone()).collect();
         if !edits.is_empty() {
@@ -271,6 +273,20 @@ impl Repository {
             self.writing("update-index").args(["-z", "--index-info"]).input(entries).bytes()?;
         }
         Ok(())
+    }
+
+    /// Git goes on past a file that it cannot write, and then leaves the index as it was.
+    fn take_back(&self, differences: &[Difference], overlaps: &[Overlap]) {
+        let edited: FxHashSet<_> = overlaps.iter().map(|one| &one.difference.path).collect();
+        let mut replaced = Vec::new();
+        for Difference { path, old, .. } in differences.iter().filter(|d| !edited.contains(&d.path))
+        {
+            match old {
+                Some(_) => replaced.extend([path.as_slice(), b"\0"].concat()),
+                None => _ = fs::remove_file(self.on_disk(path)),
+            }
+        }
+        _ = self.writing("checkout-index").args(["-f", "-z", "--stdin"]).input(replaced).bytes();
     }
 
     /// A command that holds one of Git's lock files. Unattended, it runs apart from repin's process group,

@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use rustc_hash::FxHashSet;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
 /// After this long a diff gets coarser, which can only make more conflicts.
@@ -77,7 +78,11 @@ fn merge_by(splitters: &[Splitter], base: &[u8], local: &[u8], incoming: &[u8]) 
                 rest[..count].iter().filter(|hunk| hunk.is_local == is_local),
             )
         };
-        let part = merge_by(finer, &pieces[stretch.clone()].concat(), &side(true), &side(false));
+        let (local, incoming) = (side(true), side(false));
+        let both = stretch.is_empty().then(|| both_added(&local, &incoming)).flatten();
+        let part = both.unwrap_or_else(|| {
+            merge_by(finer, &pieces[stretch.clone()].concat(), &local, &incoming)
+        });
         merged.bytes.extend(pieces[done..stretch.start].concat());
         merged.bytes.extend(part.bytes);
         merged.has_conflict |= part.has_conflict;
@@ -85,6 +90,18 @@ fn merge_by(splitters: &[Splitter], base: &[u8], local: &[u8], incoming: &[u8]) 
     }
     merged.bytes.extend(pieces[done..].concat());
     merged
+}
+
+/// Keeps the lines that both sides added at one place, unless they may say the same thing twice.
+/// The deeper ones come first, since they continue what stands above.
+fn both_added<'a>(local: &'a [u8], incoming: &'a [u8]) -> Option<Merged> {
+    let trimmed = |bytes| lines(bytes).into_iter().map(<[u8]>::trim_ascii);
+    let own: FxHashSet<&[u8]> = trimmed(local).filter(|line| !line.is_empty()).collect();
+    let depth = |bytes: &[u8]| bytes.iter().take_while(|byte| b" -".contains(byte)).count();
+    let order = if depth(local) > depth(incoming) { [local, incoming] } else { [incoming, local] };
+    let are_apart = trimmed(incoming).all(|line| !own.contains(line));
+    (are_apart && order.iter().all(|side| side.ends_with(b"\n")))
+        .then(|| Merged { bytes: order.concat(), has_conflict: false })
 }
 
 fn hunks(base: &[&[u8]], side: &[&[u8]], is_local: bool) -> Vec<Hunk> {
@@ -147,6 +164,19 @@ mod tests {
         {
             assert_eq!(merged(local), (local.to_owned(), true));
         }
+    }
+
+    #[test]
+    fn lines_added_at_one_place_are_both_kept_unless_they_repeat() {
+        let (base, added) = ("resources:\n- a\n", "images:\n- name: app\n");
+        let with = |own: &str| {
+            let [local, incoming] = [own, added].map(|more| [base, more].concat().into_bytes());
+            let merged = merge(base.as_bytes(), &local, &incoming);
+            (!merged.has_conflict).then(|| String::from_utf8(merged.bytes).unwrap())
+        };
+        assert_eq!(with("# mine\n"), Some([base, added, "# mine\n"].concat()));
+        assert_eq!(with("- b\n"), Some([base, "- b\n", added].concat()));
+        assert_eq!(with("images:\n- name: db\n"), None);
     }
 
     #[test]

@@ -149,7 +149,7 @@ impl<'a> Run<'a> {
                         "{} has no kustomization.yaml",
                         self.scope.tree.name().qualify(&folder)
                     ))
-                    .with_help("add one, or name the files themselves")
+                    .with_help("name a folder that has one, or add one with `kustomize create --autodetect`")
                 })?;
                 self.scope.file_name =
                     FILE_NAMES.into_iter().find(|name| *name == path.name()).unwrap_or_default();

@@ -260,8 +260,8 @@ impl<'a> Draft<'a> {
             .filter(|(.., outcome)| is_unknown(outcome))
             .map(|(named, ..)| named.policy.name.clone())
             .collect();
-        Ok(Plan { considered: self.units.len(), undecided, ..plan }
-            .reporting(self.survey, findings))
+        let images: FxHashSet<_> = self.outcomes().map(|(named, ..)| &named.policy.name).collect();
+        Ok(Plan { considered: images.len(), undecided, ..plan }.reporting(self.survey, findings))
     }
 
     /// Takes out the steps whose group has an image that cannot move.

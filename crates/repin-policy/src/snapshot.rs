@@ -84,7 +84,7 @@ impl Snapshot {
         let name = &need.subject().image;
         let lacks = |kind, what: String| {
             ScanError::new(kind, format_args!("the snapshot has no {what}"))
-                .with_help("add it to the file, or write a new snapshot with `repin scan`")
+                .with_help("add it to the file; `repin scan` writes all that the policies need")
         };
         let image = (self.images.get(name))
             .ok_or_else(|| lacks(ScanErrorKind::NotFound, format!("image {name}")))?;

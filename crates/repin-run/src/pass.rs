@@ -25,7 +25,9 @@ pub enum RunError {
     Delivery(#[from] DeliveryError),
     #[error("cannot open the folder {path}: {source}")]
     NoFolder { path: PathBuf, source: std::io::Error },
-    #[error("{0} is not in a Git repository")]
+    #[error(
+        "{0} is not in a Git repository; run `git init`, or leave out the option that needs one"
+    )]
     NotInGit(PathBuf),
     #[error("there is no branch, tag or commit `{0}` here; fetch it first")]
     NoRevision(String),

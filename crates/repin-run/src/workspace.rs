@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use repin_fleet::Checkout;
 use repin_git::{GitError, Head, Oid, Remote, Repository};
-use repin_plan::{CONFIG_FILE, History, Revision, Survey};
-use repin_source::{File, Folder, Tree, TreeName, TreePath};
+use repin_plan::{CONFIG_FILE, Code, Finding, History, Revision, Severity, Survey};
+use repin_source::{Diagnostic, File, Folder, Tree, TreeName, TreePath};
 
 use crate::RunError;
 
@@ -97,6 +97,33 @@ impl Workspace {
             remotes: self.remotes.iter().flat_map(Remote::urls).cloned().collect(),
             branch: self.head.branch.clone(),
         })
+    }
+
+    /// Warns of an edit to the checkout's `repin.yaml` that a plan from `commit` does not see.
+    pub fn unseen_config(&self, commit: &Oid) -> Result<Option<Finding>, RunError> {
+        let (git, path) = (self.git()?, TreePath::root().child(CONFIG_FILE));
+        let Ok(own) = Tree::new(TreeName::here(), Folder::new(&self.root)).read(&path) else {
+            return Ok(None);
+        };
+        let has_it = |commit: &Oid| -> Result<bool, GitError> {
+            let theirs = git.tree(commit, TreeName::here())?.read(&path);
+            Ok(theirs.is_ok_and(|theirs| theirs.text().lines().eq(own.text().lines())))
+        };
+        if has_it(commit)? {
+            return Ok(None);
+        }
+        // A checkout that is merely behind has no edit of its own.
+        if let Some(head) = &self.head.commit
+            && let Some(base) = git.merge_base(head, commit)?
+            && has_it(&base)?
+        {
+            return Ok(None);
+        }
+        let message = "this run goes by the commit that it plans from, which lacks your edit here";
+        let diagnostic = Diagnostic::new(message)
+            .at(own.span(0..0))
+            .with_help(format!("commit {CONFIG_FILE}, and push it before --push or --pr"));
+        Ok(Some(Finding { severity: Severity::Warning, ..Code::PassedOver.of(diagnostic) }))
     }
 
     /// The files of a branch, tag or commit. A branch that was never checked out is found on a remote.

@@ -25,6 +25,9 @@ impl Repository {
             Fault::Throttled { .. } => {
                 "try again later; a login or a mirror raises most limits".into()
             }
+            _ if kind == ScanErrorKind::NotFound => {
+                "check the image's name; some registries also hide a private one this way".into()
+            }
             _ => return ScanError::new(kind, error),
         };
         ScanError::new(kind, error).with_help(help)

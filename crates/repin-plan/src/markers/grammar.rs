@@ -106,10 +106,15 @@ impl Marker {
             Part::Tag => "only the tag",
             Part::Digest => "only the digest",
         };
+        let mut meant = Self { part, ..self.clone() };
+        // In `app:tag` it is the namespace that is missing.
+        if self.part == Part::Image && self.name == "tag" {
+            meant.name = std::mem::replace(&mut meant.namespace, "NAMESPACE".into());
+        }
         Err(Diagnostic::new(format!(
             "`{value}` is {what}, and this marker would put {written} in its place"
         ))
-        .with_help(format!("change it to `{}`", Self { part, ..self.clone() })))
+        .with_help(format!("change it to `{meant}`")))
     }
 }
 

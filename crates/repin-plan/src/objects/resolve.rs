@@ -112,11 +112,10 @@ impl Catalog<'_> {
         if let Some(text) =
             Automation::deciding(&entry.node, source.as_ref()).find(|text| text.contains("${"))
         {
-            return Err(self.unknown_variable(
-                entry,
-                &format!("automation {}/{}", entry.namespace(), entry.name()),
-                text,
-            ));
+            let id = format!("{}/{}", entry.namespace(), entry.name());
+            let subject = format!("automation {}", id.trim_start_matches('/'));
+            self.require_rendered(entry, &subject)?;
+            return Err(self.unknown_variable(entry, &subject, text));
         }
         let mut automation = Automation::read(&entry.node, source.as_ref())
             .map_err(|error| Code::BadPolicy.of(error.at(entry.span())))?;

@@ -38,18 +38,7 @@ impl Catalog<'_> {
         subject: &str,
         fields: &[&str],
     ) -> Result<(), Finding> {
-        let is_stray = entry.scope == Scope::Loose && !self.is_live;
-        if let Some(failed) = is_stray.then(|| self.fleet.failure_over(&entry.node)).flatten() {
-            let message = format!(
-                "{subject} is not known, because {} cannot be rendered and may change it",
-                failed.id
-            );
-            return Err(Code::PassedOver.at(
-                entry.span(),
-                message,
-                "`repin images` says why; until that is mended its pins stay as they are",
-            ));
-        }
+        self.require_rendered(entry, subject)?;
         let mut texts = Vec::new();
         for node in fields
             .iter()
@@ -65,6 +54,22 @@ impl Catalog<'_> {
         used.map_or(Ok(()), |variable| {
             Err(self.unknown_variable(entry, subject, &variable.reference))
         })
+    }
+
+    pub(super) fn require_rendered(&self, entry: &Entry, subject: &str) -> Result<(), Finding> {
+        let is_stray = entry.scope == Scope::Loose && !self.is_live;
+        if let Some(failed) = is_stray.then(|| self.fleet.failure_over(&entry.node)).flatten() {
+            let message = format!(
+                "{subject} is not known, because {} cannot be rendered and may change it",
+                failed.id
+            );
+            return Err(Code::PassedOver.at(
+                entry.span(),
+                message,
+                "`repin images` says why; until that is mended its pins stay as they are",
+            ));
+        }
+        Ok(())
     }
 
     pub(super) fn unknown_variable(

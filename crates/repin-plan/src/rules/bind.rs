@@ -45,6 +45,7 @@ impl Rules {
         used.extend(matched.iter().map(|(rule, _)| *rule));
 
         let mut findings = self.unused(survey, used);
+        findings.extend(self.outranked(survey, &matched));
         let is_bound = |(rule, one): &(usize, Deployed)| {
             self.rules[*rule].named().is_some()
                 && !self.rules[*rule].perhaps.contains(&one.deployment)
@@ -114,6 +115,22 @@ impl Rules {
             });
         }
         Bound { units, findings, left_out: left_out.collect() }
+    }
+
+    /// The rules that name an image whose every value has a marker.
+    fn outranked(&self, survey: &Survey, matched: &[(usize, Deployed)]) -> Vec<Finding> {
+        let (marked, free): (Vec<_>, Vec<_>) =
+            matched.iter().partition(|(_, one)| one.has_marker(survey));
+        let mut settled: FxHashSet<usize> = free.iter().map(|(rule, _)| *rule).collect();
+        let idle = marked.into_iter().filter(|(rule, _)| *rule < self.own && settled.insert(*rule));
+        let findings = idle.map(|(rule, one)| {
+            let written = &self.rules[*rule].written;
+            let message = format!("the rule for `{written}` does nothing, since a marker wins");
+            let help = "put its guards on the ImagePolicy, suspend that, or remove the marker";
+            let finding = Code::UnusedRule.at(written.span(), message, help);
+            finding.related(one.place(&survey.fleet), "this has a marker")
+        });
+        findings.filter(|finding| survey.is_in_paths(finding.span())).collect()
     }
 
     fn unused(&self, survey: &Survey, used: FxHashSet<usize>) -> Vec<Finding> {

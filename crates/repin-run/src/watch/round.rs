@@ -262,6 +262,8 @@ impl Rounds {
 
         // The page shows what is in Git now, and the next pass starts from this render.
         if landed.is_some() {
+            let notices: Vec<_> = planned.plan.findings.iter().map(Notice::from).collect();
+            self.tell(&notices, None);
             drop(planned);
             rendered = Instant::now();
             planned = pass.plan(Some(&tip))?;

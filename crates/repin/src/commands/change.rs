@@ -136,7 +136,11 @@ fn run(context: &Context, job: Job, paths: &[PathBuf], writing: &Writing) -> Res
     if !writing.dry_run {
         crate::interrupt::spare_writes()?;
     }
-    let (planned, delivered) = writing.delivery.run(context, &mut pass, writing.dry_run)?;
+    let (mut planned, delivered) = writing.delivery.run(context, &mut pass, writing.dry_run)?;
+    if let Some(commit) = &planned.commit {
+        planned.plan.findings.extend(workspace.unseen_config(commit)?);
+    }
+    writing.delivery.warn_of_idle_options(&planned.survey);
     // Taking a large fleet apart costs time, and the program is about to end.
     let Planned { survey, plan, .. } = &*Box::leak(Box::new(planned));
 

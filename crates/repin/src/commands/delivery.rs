@@ -7,12 +7,13 @@ use clap::{ArgGroup, Args};
 use repin_git::PrivateKey;
 use repin_net::forge::{ForgeKind, MergeMethod};
 use repin_net::http::Url;
-use repin_plan::Deliver;
+use repin_plan::{Deliver, Survey};
 use repin_run::deliver::{Delivered, Per, PullOptions, Shipping};
 use repin_run::{Pass, Planned, Workspace};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::output;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Delivery")]
@@ -86,6 +87,19 @@ impl Delivery {
             };
             workspace.head.branch =
                 self.base.clone().or(workspace.head.branch.take()).or_else(of_job);
+        }
+    }
+
+    /// Whether options for pull requests count is known only once the rules are read.
+    pub fn warn_of_idle_options(&self, survey: &Survey) {
+        let ShippingArgs { pr_per, label, reviewer, auto_merge, .. } = &self.shipping;
+        let is_any_given =
+            pr_per.is_some() || auto_merge.is_some() || !label.is_empty() || !reviewer.is_empty();
+        if is_any_given && !self.pr && !survey.has_pull_request_rules() {
+            output::aside(
+                "warning: --pr-per, --label, --reviewer and --auto-merge do nothing without --pr, \
+                 or a rule with `deliver: pr`",
+            );
         }
     }
 

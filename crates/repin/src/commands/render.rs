@@ -167,7 +167,7 @@ impl Place {
         let unopened = |path: &Path, error| {
             Error::new(
                 format!("cannot open {}: {error}", path.display()),
-                "name a folder on this machine",
+                "name a folder that holds a kustomization; for a deployment, use --in",
             )
         };
         let root = root

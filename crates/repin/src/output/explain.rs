@@ -121,7 +121,7 @@ pub fn decisions(
         _ if policies.is_empty() && explanation.pins.is_empty() => {
             writeln!(
                 out,
-                "No policy updates this: it has no marker, and no rule in repin.yaml matches it."
+                "No policy updates this: it has no marker, and no rule for this branch matches it."
             )
         }
         _ => writeln!(out, "`repin update` would change nothing here."),

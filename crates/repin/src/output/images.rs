@@ -68,6 +68,9 @@ pub fn write(
         };
         let behind = images.values().filter(|versions| versions.values().flatten().any(is_behind));
         write!(out, ", {} with a newer tag", behind.count())?;
+        if !inventory.findings.is_empty() {
+            write!(out, "; {} failed", counted(inventory.findings.len(), "scan"))?;
+        }
     }
     let incomplete: BTreeSet<_> = inventory.gaps.iter().map(|gap| &gap.deployment).collect();
     if !incomplete.is_empty() {

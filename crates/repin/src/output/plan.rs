@@ -52,7 +52,7 @@ impl Shown<'_> {
     }
 
     fn summary(&self) -> String {
-        let Plan { changes, findings, considered, edits, .. } = self.plan;
+        let Plan { changes, findings, considered, edits, undecided, .. } = self.plan;
         if !changes.is_empty() {
             let count = |proof: Proof| {
                 Some(changes.iter().filter(|change| change.proof == proof).count())
@@ -76,6 +76,10 @@ impl Shown<'_> {
                 if *considered == 0 && self.survey.pins.is_empty() && findings.is_empty() =>
             {
                 NO_PINS.into()
+            }
+            _ if !undecided.is_empty() => {
+                let count = BTreeSet::from_iter(undecided).len();
+                format!("No change, but {} could not be checked.", counted(count, "image"))
             }
             _ if !findings.is_empty() => "Nothing to change.".into(),
             _ if *considered == 0 && !self.survey.pins.iter().any(|pin| pin.is_selected) => {

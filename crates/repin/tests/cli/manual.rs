@@ -54,6 +54,11 @@ fn the_readme_shows_what_repin_prints() {
 }
 
 #[test]
+fn the_first_steps_work() {
+    follow("docs/getting-started.md");
+}
+
+#[test]
 fn the_promotion_walkthroughs_work() {
     follow("docs/promotion.md");
 }

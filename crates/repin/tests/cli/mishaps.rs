@@ -46,8 +46,10 @@ fn one_read_only_folder_keeps_all_files_as_they_are() {
     let bound = if is_root { "setpriv --bounding-set -dac_override --inh-caps -all" } else { "" };
     let (planned, ran) =
         (after(&repo, bound, "plan --tags tags.json"), after(&repo, bound, UPDATE));
+    let committed = after(&repo, bound, &format!("{UPDATE} --commit"));
     fs::set_permissions(&shop, mode(0o755)).unwrap();
     planned.exits(0);
+    committed.exits(2);
     assert!(ran.exits(2).stderr.contains("cannot write shop/.argocd-source-shop.yaml"));
     assert_eq!(status(&repo), "");
 }

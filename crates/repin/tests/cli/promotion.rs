@@ -259,3 +259,26 @@ fn set_moves_one_deployment_and_no_other() {
         }
     }
 }
+
+#[test]
+fn a_deployment_whose_kustomization_is_broken_still_shares_its_base() {
+    for broken in ["resources: [../base\n", "resorces:\n- ../base\n"] {
+        let sandbox = Sandbox::new();
+        let repo = overlays(&sandbox);
+        repo.write("production/kustomization.yaml", broken);
+        repo.json(&format!("set {APP}:1.1.0 --in staging")).exits(0);
+        assert_eq!(deployed(&repo, "staging")[0], "app:1.1.0");
+        assert_eq!(deployed(&repo, "base")[0], "app:1.0.0", "{broken}");
+    }
+}
+
+#[test]
+fn a_folders_last_part_names_it_unless_two_have_that() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.write("eu/canary/kustomization.yaml", "resources: [../../base]\n");
+    repo.json(&format!("set {APP}:1.1.0 --in canary")).exits(0);
+    assert_eq!(deployed(&repo, "eu/canary")[0], "app:1.1.0");
+    repo.write("us/canary/kustomization.yaml", "resources: [../../base]\n");
+    repo.json(&format!("set {APP}:1.0.0 --in canary")).exits(2);
+}

@@ -323,3 +323,25 @@ fn image_updaters_write_branch_is_a_push_branch() {
     let changed = origin.git(&["diff", "--name-only", "main", "updates"]);
     assert_eq!(changed.trim(), "staging/.argocd-source-a.yaml");
 }
+
+#[test]
+fn a_rule_that_a_marker_outranks_is_named() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.write("policy.yaml", policy("app", APP, "1.x"))
+        .write("base/all.yaml", workload("app", &format!("{APP}:1.0.0 {}", marker("apps:app"))))
+        .write("repin.yaml", format!("images:\n  - {{image: {APP}, ignore: true}}\n"));
+    assert_eq!(repo.json("plan").exits(0).findings(), ["unused-rule repin.yaml:2"]);
+}
+
+#[test]
+fn rules_that_are_not_committed_yet_get_a_warning() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    repo.commit("Start");
+    repo.write("repin.yaml", "images: [{image: '*', follow: minor}]\n");
+    assert_eq!(repo.json("update --commit").exits(0).findings(), ["passed-over repin.yaml:1"]);
+    repo.commit("Add rules");
+    let ran = repo.json("update --commit").exits(0);
+    assert_eq!((ran.findings().len(), ran.changes().len()), (0, 2));
+}
