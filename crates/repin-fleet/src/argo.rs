@@ -8,6 +8,7 @@ mod environment;
 mod kustomize;
 mod set;
 pub(crate) mod source;
+mod unseen;
 mod updater;
 mod verdict;
 
@@ -22,10 +23,15 @@ use crate::scope::Scope;
 
 /// Renders an Application, or an ApplicationSet, whose objects are its Applications.
 pub(crate) fn render(scope: &Scope, declaration: &Node) -> Render {
-    match declaration.str_at(&["kind"]) {
+    let mut render = match declaration.str_at(&["kind"]) {
         Some("ApplicationSet") => set::render(scope, declaration),
         _ => application::render(scope, declaration),
+    };
+    if render.why_not_whole().is_some() {
+        render.unseen = unseen::named_files(scope, declaration);
+        render.unseen.retain(|path| !render.reads.has_file(path));
     }
+    render
 }
 
 /// The tree of a repository, or the gap that it leaves. `exists` decides where the URL cannot.

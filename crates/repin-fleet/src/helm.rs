@@ -12,7 +12,7 @@ use repin_source::{Diagnostic, File, Span, Text, Tree, TreePath};
 use repin_yaml::{Mode, Node, decode};
 
 use self::chart::Contents;
-pub use self::origins::is_name_end;
+pub use self::origins::{is_name_end, regain};
 pub use self::stop::Stop;
 pub use self::values::{Typing, Values};
 use crate::scope::Scope;
@@ -136,7 +136,7 @@ fn manifests(
     let documents = repin_yaml::parse(&Text::of(&output));
     let documents = documents.all().map_err(Stop::Unknown)?;
     let mut nodes = flatten(documents.iter().filter(|node| node.get("kind").is_some()).cloned());
-    origins::regain(&mut nodes, &release.values, chart.as_ref());
+    regain(&mut nodes, &release.values, chart.as_ref());
     let mut objects: Vec<_> = nodes.into_iter().map(repin_kustomize::Object::from).collect();
     for kustomization in &spec.post_renderers {
         let built = repin_kustomize::transform(objects, kustomization, Mode::GoLenient);

@@ -8,7 +8,7 @@ use repin_yaml::{Kind, Node};
 use crate::field::{Field, Segment};
 use crate::helm::values::{find, keys};
 use crate::role::Role;
-use crate::{Image, Object, Release, Render};
+use crate::{Image, Object, Release, Render, ValuePaths};
 
 impl Render {
     /// Those of its objects, then those of its releases.
@@ -24,25 +24,57 @@ impl Render {
         images
     }
 
-    /// The image `name`, with the tag that stands at `path` in the values of a chart that is not at hand.
-    pub fn stated_image(&self, name: &str, path: &Text) -> Option<Image> {
+    /// The image `name` as the values at `paths` state it, for a chart that is not at hand.
+    pub fn stated_image(&self, name: &str, paths: &ValuePaths) -> Option<Image> {
         let unseen = |release: &Release| release.manifests.is_err() || !release.gaps.is_empty();
         let index = self.releases.iter().position(unseen)?;
-        let Release { id, field, values, .. } = &self.releases[index];
-        let tag = find(values, &keys(path).ok()?)?.as_text().filter(|tag| !tag.is_empty())?;
+        let (release, path) = (&self.releases[index], paths.deciding());
+        let value = release.value_at(&path)?;
+        // Such a value stands beside the name of another image.
+        if self.images().iter().any(|image| image.draws_on(value)) {
+            return None;
+        }
         let mut reference = TextBuilder::new();
-        reference.push_str(name).push_str(":").push(tag);
+        if paths.whole.is_none() {
+            reference.push_str(name).push_str(":");
+        }
+        reference.push(value);
         Some(Image {
-            object: id.clone(),
-            field: format!("{field}.{path}"),
+            object: release.id.clone(),
+            field: format!("{}.{path}", release.field),
             reference: reference.finish(),
-            values: vec![tag.clone()],
+            values: vec![value.clone()],
             release: Some(index),
+        })
+    }
+
+    /// Whether `paths` name the value of another container of this image, and not this one's.
+    pub fn is_beside_named_value(&self, image: &Image, paths: &ValuePaths) -> bool {
+        let release = image.release.filter(|_| *paths != ValuePaths::default());
+        let value = release.and_then(|index| self.releases[index].value_at(&paths.deciding()));
+        let value = value.filter(|value| image.origin().is_some() && !image.draws_on(value));
+        let is_twin = |other: &Image| other.name() == image.name();
+        value.is_some_and(|value| {
+            self.images().iter().any(|other| is_twin(other) && other.draws_on(value))
         })
     }
 }
 
+impl Release {
+    fn value_at(&self, path: &Text) -> Option<&Text> {
+        find(&self.values, &keys(path).ok()?)?.as_text().filter(|text| !text.is_empty())
+    }
+}
+
 impl Image {
+    fn name(&self) -> &str {
+        Reference::split(&self.reference).name
+    }
+
+    fn draws_on(&self, value: &Text) -> bool {
+        self.origin().is_some_and(|origin| value.spans().any(|span| span.contains(&origin)))
+    }
+
     /// Where its tag comes from; without a tag, its digest or its name.
     pub fn origin(&self) -> Option<Span> {
         let Reference { name, tag, digest } = Reference::split(&self.reference);

@@ -79,6 +79,8 @@ pub struct Render {
     pub releases: Vec<Release>,
     /// The files of this repository that it read, charts included.
     pub reads: Reads,
+    /// More files that it would read if it could be rendered whole.
+    pub unseen: Vec<TreePath>,
     /// What it was given besides those files: its declaration's spec, and the data of its variables.
     pub inputs: Vec<Node>,
     /// Parts that cannot be had here. What depends on them is unknown.
@@ -126,6 +128,12 @@ impl Render {
         self.objects.iter().chain(inflated.flat_map(|release| release.manifests.iter().flatten()))
     }
 
+    /// Its failure, or else the first of its parts or charts that is not known.
+    pub fn why_not_whole(&self) -> Option<&Diagnostic> {
+        let charts = self.releases.iter().filter_map(|release| release.manifests.as_ref().err());
+        self.failure.iter().chain(&self.gaps).chain(charts).next()
+    }
+
     /// Keeps the first failure.
     pub(crate) fn fail(&mut self, failure: Diagnostic) {
         self.failure.get_or_insert(failure);
@@ -155,6 +163,10 @@ impl Render {
                 .and_then(|own| build.charts.iter().position(|chart| Arc::ptr_eq(chart, &own)));
             let manifests = chart.and_then(|at| self.releases[first + at].manifests.as_mut().ok());
             manifests.unwrap_or(&mut self.objects).push(Object::new(object.id, object.node));
+        }
+        for Release { manifests, values, .. } in &mut self.releases[first..] {
+            let nodes = manifests.iter_mut().flatten().map(|object| &mut object.node);
+            crate::helm::regain(nodes, values, None);
         }
         self.reads.extend(&build.reads);
         self.is_unfinished |= build.gaps.iter().any(|gap| gap.kind == GapKind::Transformer);

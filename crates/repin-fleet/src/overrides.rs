@@ -79,6 +79,13 @@ pub struct ValuePaths {
     pub whole: Option<Text>,
 }
 
+impl ValuePaths {
+    /// The one that holds the tag. The default is Image Updater's.
+    pub(crate) fn deciding(&self) -> Text {
+        self.whole.as_ref().or(self.tag.as_ref()).cloned().unwrap_or_else(|| "image.tag".into())
+    }
+}
+
 /// The changes of one override; `None` where one of them cannot be made.
 type Way = Option<Vec<Change>>;
 
@@ -87,7 +94,8 @@ impl Fleet {
     pub fn overrides(&self, wants: &[Want]) -> Vec<Override> {
         let mut readers = FxHashMap::<&TreePath, usize>::default();
         for deployment in self.deployments.iter().filter(|_| !wants.is_empty()) {
-            deployment.render.reads.files().for_each(|path| *readers.entry(path).or_default() += 1);
+            let files = deployment.render.reads.files().chain(&deployment.render.unseen);
+            files.for_each(|path| *readers.entry(path).or_default() += 1);
         }
         let chosen = wants.par_iter().map(|want| {
             let deployment = self.deployments.get(want.deployment)?;

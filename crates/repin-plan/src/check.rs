@@ -4,13 +4,13 @@ use rayon::prelude::*;
 use repin_fleet::{Release, each_scalar};
 use repin_policy::Reference;
 use repin_source::{Edit, Span, Splice, Text};
-use repin_yaml::Node;
+use repin_yaml::{Node, go_float, looks_typed};
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::markers::{Part, has_marker};
 use crate::prove::{Idle, probe};
-use crate::trace::Stage;
+use crate::trace::{Arrival, Stage};
 use crate::{Code, Finding, Pin, Place, Severity, Survey};
 
 #[derive(Serialize)]
@@ -47,6 +47,7 @@ impl Survey {
         );
         findings.extend(self.shadowed_pins(&findings));
         findings.extend(self.stale_digests());
+        findings.extend(self.selected_pins().filter_map(|pin| self.read_as_number(pin)));
         let crate::rules::Bound { units: ruled, findings: of_rules, .. } = self.rules.bind(self);
         findings.extend(of_rules);
 
@@ -136,6 +137,20 @@ impl Survey {
             .zip(reached)
             .filter(|(_, reached)| reached.as_ref().is_some_and(Vec::is_empty));
         dead.map(|(one, _)| one.finding(self)).collect()
+    }
+
+    /// A tag such as `1.10`, which reaches a chart as a number and leaves it as `1.1`.
+    fn read_as_number(&self, pin: &Pin) -> Option<Finding> {
+        let value = Some(&pin.marked.value).filter(|value| looks_typed(value.as_str()))?;
+        let number = Some(go_float(value.as_str().parse().ok()?))
+            .filter(|number| number != value.as_str())?;
+        let is_made = |one: &&Arrival| matches!(one.stage, Stage::Manifest(_));
+        let mut made = pin.trace.landings().filter(is_made);
+        let wrong = made.find(|one| Reference::split(&one.value).tag == Some(&number))?;
+        let id = &self.fleet.deployments[wrong.deployment].id;
+        let message = format!("Helm reads this tag as a number, so {id} runs {}", wrong.value);
+        let fix = vec![Splice::replace(value, format!("\"{}\"", value.as_str()))];
+        Some(Finding { fix, ..Code::BreaksRender.at(value.clone(), message, "put it in quotes") })
     }
 
     /// Whether the chart's output has the value and nothing else could have put it there, or there is no chart to ask.

@@ -203,6 +203,15 @@ impl Survey {
         branch.filter(|_| self.is_deployed && branch != self.branch.as_deref())
     }
 
+    /// The same for an edit of one file. What a deployment gets from its parent, it gets from that one's branch.
+    pub(crate) fn awaited_branch(&self, deployment: usize, path: &TreePath) -> Option<&str> {
+        let reads = |index: usize| self.fleet.deployments[index].render.reads.has_file(path);
+        let parent = self.fleet.deployments[deployment].parent;
+        self.other_branch(
+            parent.filter(|&parent| reads(parent) && !reads(deployment)).unwrap_or(deployment),
+        )
+    }
+
     /// Whether `tag` does not fit `policy`, and fits a policy that serves another branch.
     pub(crate) fn is_promoted(&self, policy: &Policy, tag: &str) -> bool {
         let automated = self.of_other_branches.get(&policy.subject.image).into_iter().flatten();

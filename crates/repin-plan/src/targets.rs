@@ -119,6 +119,14 @@ impl Deployed {
 }
 
 impl Survey {
+    /// The images of the `wanted` deployments, with those that only Image Updater's settings tell of.
+    pub(crate) fn deployed(&self, wanted: impl Fn(usize) -> bool + Sync) -> Vec<Deployed> {
+        let mut all = Deployed::all(&self.fleet, &self.parsed, &wanted);
+        let stated = self.rules.stated(&self.fleet, &all);
+        all.extend(stated.into_iter().filter(|one| wanted(one.deployment)));
+        all
+    }
+
     /// The images that have a marker anywhere.
     pub(crate) fn marked_images(&self, deployed: &[Deployed]) -> FxHashSet<ImageName> {
         let by_policy = self

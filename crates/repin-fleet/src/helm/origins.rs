@@ -2,6 +2,7 @@
 //!
 //! This is a match of text, not a trace. An edit that rests on it is proved by running Helm again.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
 use repin_policy::Reference;
@@ -10,6 +11,7 @@ use repin_yaml::Node;
 use rustc_hash::FxHashMap;
 
 use super::chart::Contents;
+use super::values::printed_number;
 use crate::each_scalar;
 use crate::role::{Role, word};
 
@@ -17,7 +19,11 @@ use crate::role::{Role, word};
 const MAX_RIVALS: usize = 64;
 
 /// Traces the images of all `manifests`, and every value of those that declare deployments or updates.
-pub fn regain(manifests: &mut [Node], values: &Node, chart: Option<&Contents>) {
+pub fn regain<'a>(
+    manifests: impl IntoIterator<Item = &'a mut Node>,
+    values: &Node,
+    chart: Option<&Contents>,
+) {
     let all = Index::of(values);
     for manifest in manifests {
         let declares = !matches!(Role::of(manifest), Role::Other | Role::Data | Role::Namespace);
@@ -57,7 +63,7 @@ struct Entry<'a> {
 
 #[derive(Default)]
 struct Index<'a> {
-    by_text: FxHashMap<&'a str, Vec<Entry<'a>>>,
+    by_text: FxHashMap<Cow<'a, str>, Vec<Entry<'a>>>,
     /// Maps by their `name`, or else by their key.
     sections: FxHashMap<&'a str, Vec<&'a Node>>,
 }
@@ -91,7 +97,12 @@ impl<'a> Index<'a> {
             Node::Seq(items) => {
                 items.iter().for_each(|node| self.add(Entry { node, ..entry.clone() }))
             }
-            Node::Scalar(scalar) => self.by_text.entry(scalar.as_str()).or_default().push(entry),
+            Node::Scalar(scalar) => {
+                if let Some(printed) = printed_number(scalar) {
+                    self.by_text.entry(printed.into()).or_default().push(entry.clone());
+                }
+                self.by_text.entry(scalar.as_str().into()).or_default().push(entry);
+            }
         }
     }
 
@@ -137,6 +148,8 @@ impl Tracer<'_> {
                 map.iter_mut().for_each(|(key, value)| self.trace(value, key.as_str()))
             }
             Node::Seq(items) => items.iter_mut().for_each(|item| self.trace(item, key)),
+            // Kustomize wrote it after Helm, and knows its origin.
+            Node::Scalar(scalar) if scalar.text.step().is_some() => {}
             Node::Scalar(scalar)
                 if self.declares || matches!(key, "image" | "imageName" | "reference" | "tag") =>
             {
@@ -159,7 +172,8 @@ impl Tracer<'_> {
             entries if entries.len() > MAX_RIVALS => None,
             entries => likeliest(entries, |entry| {
                 Some((self.uses(entry).count() > 0, self.is_akin(entry, ""), entry.key == key))
-            }),
+            })
+            .map(|found| Text::derived(text.as_str(), &found)),
         }
     }
 
@@ -238,7 +252,8 @@ impl Tracer<'_> {
                 part,
                 likeliest(self.entries(part), |entry| {
                     Some((self.uses(entry).count() > 0, self.is_akin(entry, "")))
-                })?,
+                })
+                .filter(|found| *found == part)?,
             ))
         };
         // A value may hold all but the registry.
@@ -297,7 +312,7 @@ impl Tracer<'_> {
             })
         };
         if entries.iter().any(|entry| score(entry).is_some()) {
-            return likeliest(entries, score);
+            return likeliest(entries, score).map(|text| Text::derived(version, &text));
         }
         self.app_version.filter(|own| **own == version).cloned()
     }

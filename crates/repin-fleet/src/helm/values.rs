@@ -2,7 +2,7 @@
 
 use repin_kustomize::{merge_values, overwritten};
 use repin_source::{Diagnostic, Text, TextBuilder, Writer};
-use repin_yaml::{Kind, Map, Node, Scalar, Seq, Style};
+use repin_yaml::{Kind, Map, Node, Scalar, Seq, Style, go_float};
 
 /// Helm's own limits for a `--set` path.
 const MAX_INDEX: usize = 65_536;
@@ -185,6 +185,17 @@ fn place<'a>(node: &'a mut Node, keys: &[Key]) -> &'a mut Node {
         }
         (_, node) => node,
     }
+}
+
+/// What a chart prints for a number, where that is not how it is written: `1.1` for `1.10`.
+pub fn printed_number(scalar: &Scalar) -> Option<String> {
+    // Values pass through JSON, where every number is a float.
+    let printed = match scalar.value() {
+        repin_yaml::Value::Int(number) if !is_set_integer(scalar) => go_float(number as f64),
+        repin_yaml::Value::Float(number) => go_float(number),
+        _ => return None,
+    };
+    (printed != scalar.as_str()).then_some(printed)
 }
 
 /// Whether Helm holds this as a whole number. A number from a file is a float, and prints as one.

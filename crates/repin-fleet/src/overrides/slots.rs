@@ -7,7 +7,7 @@ use repin_yaml::Node;
 use super::draft::Value;
 use super::{Part, Request, ValuePaths};
 use crate::helm::is_name_end;
-use crate::helm::values::{Key, each_scalar, find, keys};
+use crate::helm::values::{Key, each_scalar, find, keys, printed_number};
 
 /// How many sets of values that only look right are worth a proof each.
 const MAX_GUESSES: usize = 4;
@@ -31,6 +31,8 @@ impl Request<'_> {
             let is_origin = origin
                 .as_ref()
                 .is_some_and(|origin| text.parts().any(|part| part.span.contains(origin)));
+            let printed = printed_number(scalar).unwrap_or_else(|| text.to_string());
+            let beside = |name: &str| [holder, &[Key::Name(name.into())]].concat();
             let siblings = || {
                 find(root, holder)
                     .map_or(&[][..], Node::entries)
@@ -42,7 +44,16 @@ impl Request<'_> {
                 && !version.is_empty()
             {
                 found.push((u8::from(!is_origin), Some(self.whole(keys, own.name))));
-            } else if !text.is_empty() && (*text == version || running.tag == Some(text)) {
+            } else if running.tag.is_none() && running.digest == Some(text) && key == "digest" {
+                // The chart prints the digest in the place of the tag beside it, so proof follows the digest.
+                let mut set = self.parts(root, beside("tag"));
+                if let Some([(_, tag), _, ..]) =
+                    set.as_deref_mut().filter(|_| self.want.digest.is_some())
+                {
+                    tag.version = None;
+                }
+                found.push((u8::from(!is_origin), set));
+            } else if !text.is_empty() && (*printed == *version || running.tag == Some(&printed)) {
                 if is_origin || key.contains("tag") || key.contains("version") {
                     let rank = if is_origin {
                         0
@@ -53,14 +64,18 @@ impl Request<'_> {
                     };
                     found.push((rank, self.parts(root, keys.to_vec())));
                 }
-            } else if running.tag.and_then(|tag| tag.strip_prefix('v')) == Some(text)
+            } else if let Some((before, after)) =
+                running.tag.and_then(|tag| tag.split_once(&**text))
+                && !text.is_empty()
                 && key.contains("tag")
             {
-                // The chart puts the `v` in front.
-                let bare = self.want.tag.strip_prefix('v').filter(|_| self.want.digest.is_none());
+                // The chart adds the rest, such as a `v` or `-alpine`.
+                let bare =
+                    self.want.tag.strip_prefix(before).and_then(|tag| tag.strip_suffix(after));
+                let bare = bare.filter(|_| self.want.digest.is_none());
                 found.push((3, bare.map(|bare| vec![(keys.to_vec(), self.part(bare, Part::Tag))])));
             } else if is_name(text) && matches!(key.as_str(), "repository" | "image" | "name") {
-                let tag = [holder, &[Key::Name("tag".into())]].concat();
+                let tag = beside("tag");
                 let has_tag =
                     find(root, &tag).and_then(Node::as_str).is_some_and(|tag| !tag.is_empty());
                 let is_image = key == "repository"

@@ -153,7 +153,10 @@ fn hold(
             ));
         }
     };
-    if replaced.iter().any(|version| version.is(choice)) {
+    // Whoever gave the same tag its first digest took nothing back.
+    let mut taken_back =
+        replaced.iter().filter(|old| old.digest.is_some() || old.tag != reading.tag);
+    if taken_back.any(|version| version.is(choice)) {
         let message =
             format!("{current} stays: a person took {} back, last in {commit}", choice.tag);
         return Ok(Some(held(

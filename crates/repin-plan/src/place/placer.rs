@@ -3,6 +3,7 @@
 use crate::markers::Part;
 use crate::trace::{Arrival, Stage, Trace};
 use crate::{Change, Code, Finding, Severity, Survey, Update};
+use repin_fleet::Fleet;
 use repin_source::{Diagnostic, File, Span, Splice, TreeName};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::ops::Range;
@@ -157,20 +158,33 @@ impl<'a> Placer<'a> {
             .map(|change| change.span.clone())
             .collect();
         let mut traces = Trace::all(fleet, &spans).into_iter();
+        let mut unseen = FxHashMap::<_, Vec<usize>>::default();
+        for (index, deployment) in fleet.deployments.iter().enumerate() {
+            deployment
+                .render
+                .unseen
+                .iter()
+                .for_each(|path| unseen.entry(path).or_default().push(index));
+        }
         let mut moves = Vec::new();
         for (wishes, changes) in joined {
-            let may_move = |deployment: usize| {
-                self.survey.other_branch(deployment).is_some()
-                    || wishes
-                        .iter()
-                        .any(|&index| self.wishes[index].target.peers.contains(&deployment))
+            let targets = || wishes.iter().map(|&index| &self.wishes[index].target);
+            let is_own = |change: &Change, trace: &Trace| {
+                let path = change.span.path();
+                let unseen = unseen.get(path).into_iter().flatten().copied();
+                let unseen =
+                    unseen.filter(|&one| !targets().all(|target| stands_for(fleet, target, one)));
+                sharers(trace).chain(unseen).all(|deployment| {
+                    self.survey.awaited_branch(deployment, path).is_some()
+                        || targets().any(|target| target.peers.contains(&deployment))
+                })
             };
             let traces: Vec<Trace> = traces.by_ref().take(changes.len()).collect();
             // What is pushed cannot share its bytes with what waits for a review.
             let deliver = |index: usize| self.wishes[index].update.policy.as_ref()?.deliver;
             let agree = changes.windows(2).all(|pair| pair[0].span != pair[1].span)
                 && wishes.windows(2).all(|pair| deliver(pair[0]) == deliver(pair[1]));
-            if agree && traces.iter().all(|trace| sharers(trace).all(may_move)) {
+            if agree && changes.iter().zip(&traces).all(|(change, trace)| is_own(change, trace)) {
                 moves.push(Move { wishes, ..Move::in_place(changes, &self.editors) });
             }
         }
@@ -269,10 +283,26 @@ impl<'a> Placer<'a> {
     }
 }
 
+/// Whether the target is a plain kustomization only because `other`, which applies it, is not rendered.
+fn stands_for(fleet: &Fleet, target: &Target, other: usize) -> bool {
+    let (own, other) = (&fleet.deployments[target.deployment], &fleet.deployments[other]);
+    own.declaration.is_none()
+        && own.render.reads.files().all(|path| other.render.unseen.contains(path))
+}
+
 /// The deployments that read a place, even if they override its value. One that only carries the
 /// value to another, in a spec or a ConfigMap, does not count.
 fn sharers(trace: &Trace) -> impl Iterator<Item = usize> {
-    let carries = |arrival: &Arrival| arrival.stage == Stage::HandedOn || arrival.carries_values();
+    // The values of a chart of Applications are used by those.
+    let is_declaring =
+        |one: &&Arrival| one.stage == Stage::HandedOn && one.object.kind.starts_with("Application");
+    let declaring: FxHashSet<usize> =
+        trace.arrivals.iter().filter(is_declaring).map(|one| one.deployment).collect();
+    let carries = |arrival: &Arrival| match arrival.stage {
+        Stage::HandedOn => true,
+        Stage::Values(_) => declaring.contains(&arrival.deployment),
+        Stage::Applied | Stage::Manifest(_) => arrival.carries_values(),
+    };
     let mut only_carries: FxHashMap<usize, bool> = FxHashMap::default();
     for arrival in trace.arrivals.iter().chain(&trace.overwritten) {
         *only_carries.entry(arrival.deployment).or_insert(true) &= carries(arrival);

@@ -37,7 +37,13 @@ impl Target {
     }
 
     pub(crate) fn has(&self, choice: &Choice) -> bool {
-        self.rename.is_none() && self.reference() == choice.of(self.reference().name)
+        self.rename.is_none() && self.shows(self.reference(), choice.of(self.reference().name))
+    }
+
+    /// Whether both have one version. Many charts print a digest in the place of its tag.
+    fn shows(&self, now: Reference, wanted: Reference) -> bool {
+        let hides_tag = self.image.release.is_some() && now.tag.is_none() && now.digest.is_some();
+        now.digest == wanted.digest && (now.tag == wanted.tag || hides_tag)
     }
 
     /// The tag with its origins, or else the digest, or else the name.
@@ -54,7 +60,7 @@ impl Wish {
 
     pub(crate) fn is_met_by(&self, image: &str) -> bool {
         let (now, wanted) = (Reference::split(image), self.wanted());
-        now == Reference { name: now.name, ..wanted }
+        self.target.shows(now, wanted)
             && ImageName::parse(now.name).ok() == ImageName::parse(wanted.name).ok()
     }
 

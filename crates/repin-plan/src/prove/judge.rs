@@ -256,7 +256,7 @@ impl Subjects<'_> {
                 new: text,
             };
             // These hold their text in base64.
-            let is_whole = difference.new.text.contains(telling(change))
+            let is_whole = holds_whole(&difference.new.text, telling(change))
                 || is_secret(difference.object)
                 || difference.field.starts_with("binaryData");
             let verifies = verifies && !self.is_stuck_above(index, cause);
@@ -375,6 +375,16 @@ fn telling(change: &Change) -> &str {
         Part::Tag if new.name != old.name => new.name,
         _ => &change.new,
     }
+}
+
+/// Whether `text` has `wanted`, and no template has added to it what it has already, as in `vv1.2`.
+fn holds_whole(text: &str, wanted: &str) -> bool {
+    let tag = Reference::split(text).tag.unwrap_or_default();
+    let is_doubled = tag.split_once(wanted).is_some_and(|(before, after)| {
+        (!before.is_empty() && wanted.starts_with(before))
+            || (!after.is_empty() && wanted.ends_with(after))
+    });
+    text.contains(wanted) && !is_doubled
 }
 
 /// How `wanted` arrives, if that is not as the text that it is.

@@ -105,12 +105,11 @@ impl Trial {
         let mut evidence = self.evidence.into_iter().peekable();
         for (index, change) in changes.iter_mut().enumerate() {
             let own = std::iter::from_fn(|| evidence.next_if(|(of, ..)| *of == index));
-            let (now, later): (Vec<_>, Vec<_>) =
-                own.partition(|(_, deployment, _)| survey.other_branch(*deployment).is_none());
-            let branch = later
-                .first()
-                .filter(|_| now.is_empty())
-                .and_then(|(_, deployment, _)| survey.other_branch(*deployment));
+            let awaited =
+                |deployment: &usize| survey.awaited_branch(*deployment, change.span.path());
+            let (now, later): (Vec<_>, Vec<_>) = own.partition(|(_, by, _)| awaited(by).is_none());
+            let branch =
+                later.first().filter(|_| now.is_empty()).and_then(|(_, by, _)| awaited(by));
             weigh(
                 survey,
                 change,

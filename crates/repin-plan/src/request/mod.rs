@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::draft::lacking;
 use crate::place::{Editors, Move, Target, Wish, settle};
 use crate::targets::Deployed;
-use crate::{Change, Code, Finding, Plan, Survey, Update, listed};
+use crate::{Change, Code, Finding, Plan, Severity, Survey, Update, listed};
 
 /// What a person asked for, before the registry has had its say.
 pub struct Request<'a> {
@@ -100,6 +100,16 @@ impl Survey {
             }
         }
         let mut request = Request::new(self, true);
+        let mut indexes = Vec::from_iter(peers.iter().copied().filter(|_| targets.is_empty()));
+        indexes.sort_unstable();
+        for one in indexes.into_iter().map(|index| &self.fleet.deployments[index]) {
+            request.findings.extend(one.render.why_not_whole().map(|why| {
+                let message = format!("no image of {} is known: {}", one.id, why.message);
+                let finding =
+                    Code::PassedOver.at(why.span.clone(), message, "`repin images` says more");
+                finding.with_severity(Severity::Warning)
+            }));
+        }
         let targets = targets.iter().filter(|one| is_named(one.reference().name, images));
         let targets = targets.map(|one| (one.target(Arc::clone(&peers)), self.policy_of(one)));
         request.take(targets, &sources, &from[0]);
@@ -130,7 +140,7 @@ impl Survey {
             }
             all.extend(selected);
         }
-        let deployed = Deployed::all(&self.fleet, &self.parsed, |index| all.contains(&index));
+        let deployed = self.deployed(|index| all.contains(&index));
         Ok((Arc::new(all), deployed))
     }
 

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use repin_fleet::{Fleet, Render};
+use repin_fleet::Place;
 use repin_policy::ImageName;
 use repin_source::Memo;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::runners::Runners;
 use super::{Action, Rule, Rules, is_glob};
 use crate::objects::Named;
 use crate::owners::Owner;
@@ -30,28 +31,38 @@ impl Rules {
         if self.rules.is_empty() {
             return Bound::default();
         }
-        let deployed = Deployed::all(&survey.fleet, &survey.parsed, |_| true);
+        let deployed = survey.deployed(|_| true);
         let marked = survey.marked_images(&deployed);
+        let runners = Runners::of(survey, &deployed);
         let mut matched: Vec<(usize, Deployed)> = deployed
             .into_par_iter()
             .filter_map(|one| Some((self.first(&one, &marked)?, one)))
             .collect();
-        let mut used: FxHashSet<usize> = matched.iter().map(|(rule, _)| *rule).collect();
-        let unseen = (self.own..self.rules.len()).filter(|index| !used.contains(index));
-        let stated: Vec<_> =
-            unseen.filter_map(|index| self.rules[index].stated(&survey.fleet)).collect();
-        matched
-            .extend(stated.into_iter().filter_map(|one| Some((self.first(&one, &marked)?, one))));
-        used.extend(matched.iter().map(|(rule, _)| *rule));
+        let used = matched.iter().map(|(rule, _)| *rule).collect();
 
         let mut findings = self.unused(survey, used);
         findings.extend(self.outranked(survey, &matched));
+        let is_unmanaged = |(rule, one): &mut (usize, Deployed)| {
+            let render = &survey.fleet.deployments[one.deployment].render;
+            render.is_beside_named_value(&one.image, &self.rules[*rule].write_back.paths)
+        };
+        let unmanaged = matched.extract_if(.., is_unmanaged).map(|(_, one)| {
+            let message =
+                format!("{} stays: Image Updater's settings name another value", one.reference());
+            Code::PassedOver.at(
+                one.place(&survey.fleet),
+                message,
+                "to update it too, give it a marker",
+            )
+        });
+        findings.extend(unmanaged.filter(|finding| survey.is_in_paths(finding.span())));
         let is_bound = |(rule, one): &(usize, Deployed)| {
             self.rules[*rule].named().is_some()
                 && !self.rules[*rule].perhaps.contains(&one.deployment)
                 && !one.has_marker(survey)
                 && survey.is_selected(one.deployment)
                 && (survey.other_branch(one.deployment).is_none()
+                    || self.rules[*rule].write_back.place == Place::Application
                     || (self.rules[*rule].within.is_some() && *rule < self.own))
         };
         let (matched, outside): (Vec<_>, Vec<_>) =
@@ -61,7 +72,13 @@ impl Rules {
         });
         let mut peers: FxHashMap<_, FxHashSet<usize>> = FxHashMap::default();
         for (rule, one) in &matched {
-            peers.entry((*rule, one.name.clone())).or_default().insert(one.deployment);
+            // One that shows nothing of the image may move too, if the rule would be its own.
+            let blind = runners.blind_to(survey, one);
+            let blind = blind.filter(|&other| self.first_in(other, one, &marked) == Some(*rule));
+            peers
+                .entry((*rule, one.name.clone()))
+                .or_default()
+                .extend(blind.chain([one.deployment]));
         }
         let peers: FxHashMap<_, _> =
             peers.into_iter().map(|(name, set)| (name, Arc::new(set))).collect();
@@ -144,9 +161,7 @@ impl Rules {
         let findings = idle.filter_map(|(_, rule)| {
             let mut within = rule.within.iter().flatten().map(|&at| &survey.fleet.deployments[at]);
             let stopped = within.find_map(|one| {
-                let Render { failure, gaps, releases, .. } = &*one.render;
-                let charts = releases.iter().filter_map(|release| release.manifests.as_ref().err());
-                let why = failure.iter().chain(gaps).chain(charts).next()?;
+                let why = one.render.why_not_whole()?;
                 Some(format!("{} cannot be rendered whole: {}", one.id, why.message))
             });
             Some(Code::UnusedRule.at(
@@ -163,14 +178,6 @@ impl Rules {
 }
 
 impl Rule {
-    /// The image of one of Image Updater's rules, where only its settings tell which value is the tag.
-    fn stated(&self, fleet: &Fleet) -> Option<Deployed> {
-        let deployment = *self.within.as_ref()?.iter().next()?;
-        let (name, path) = (&self.named()?.policy.name, self.write_back.paths.tag.as_ref()?);
-        let image = fleet.deployments[deployment].render.stated_image(name, path)?;
-        Some(Deployed::new(deployment, image, false))
-    }
-
     fn policy_for(&self, written: &str, name: ImageName) -> Option<Arc<Named>> {
         match &self.action {
             Action::Ignore => None,

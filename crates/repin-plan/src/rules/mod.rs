@@ -2,6 +2,7 @@
 
 mod action;
 mod bind;
+mod runners;
 mod updater;
 
 use std::sync::Arc;
@@ -125,6 +126,16 @@ impl Rules {
 
     /// The first rule for an image. A glob never matches one that has a marker or that Image Updater is set up for.
     fn first(&self, deployed: &Deployed, marked: &FxHashSet<ImageName>) -> Option<usize> {
+        self.first_in(deployed.deployment, deployed, marked)
+    }
+
+    /// The same, as if this deployment ran it.
+    fn first_in(
+        &self,
+        deployment: usize,
+        deployed: &Deployed,
+        marked: &FxHashSet<ImageName>,
+    ) -> Option<usize> {
         let named = deployed
             .name
             .as_ref()
@@ -135,7 +146,7 @@ impl Rules {
         let of_updater = deployed
             .name
             .clone()
-            .and_then(|name| self.of_updater.get(&(deployed.deployment, name)))
+            .and_then(|name| self.of_updater.get(&(deployment, name)))
             .copied();
         let is_free = of_updater.is_none()
             && deployed.name.as_ref().is_none_or(|name| !marked.contains(name));
@@ -151,8 +162,8 @@ impl Rules {
             .chain(globbed)
             .filter(|&index| {
                 let Rule { within, perhaps, .. } = &self.rules[index];
-                within.as_ref().is_none_or(|within| within.contains(&deployed.deployment))
-                    || perhaps.contains(&deployed.deployment)
+                within.as_ref().is_none_or(|within| within.contains(&deployment))
+                    || perhaps.contains(&deployment)
             })
             .min()
             .or(of_updater)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use repin_fleet::Fleet;
+use repin_fleet::{Fleet, Method};
 use repin_policy::ImageName;
 use repin_source::Text;
 use rustc_hash::FxHashSet;
@@ -10,6 +10,7 @@ use rustc_hash::FxHashSet;
 use super::{Action, Rule, Rules};
 use crate::config::Deliver;
 use crate::objects::Named;
+use crate::targets::Deployed;
 use crate::{Code, Finding, Options};
 
 impl Rules {
@@ -20,7 +21,7 @@ impl Rules {
         branch: Option<&str>,
         is_deployed: bool,
     ) -> Vec<Finding> {
-        let mut findings = Vec::new();
+        let mut findings = ungenerated(fleet);
         let mut rules =
             fleet.updater_rules(options.live.as_ref().map_or(&[], |live| &live.objects));
         // The other live Applications are there only so that they do not move.
@@ -34,11 +35,13 @@ impl Rules {
                     .extend(rule.policy.err().map(|error| Code::BadPolicy.of(error.at(rule.span))));
                 continue;
             };
-            let theirs = rule
-                .delivery
-                .base
-                .as_deref()
-                .or(fleet.deployments[rule.deployment].branch.as_deref());
+            let deployment = &fleet.deployments[rule.deployment];
+            // Such an Application is edited where it stands, whichever branch it follows.
+            let holder = match rule.delivery.method {
+                Method::ArgoCd => deployment.parent.map_or(deployment, |at| &fleet.deployments[at]),
+                Method::Git { .. } => deployment,
+            };
+            let theirs = rule.delivery.base.as_deref().or(holder.branch.as_deref());
             // A template would name a new branch for each tag, where one pull request serves better.
             let template = rule.delivery.push_template.as_ref().map(Text::to_string);
             let is_proposed = rule.delivery.pull_request.is_some()
@@ -92,4 +95,39 @@ impl Rules {
         }
         findings
     }
+
+    /// The images of Image Updater's rules that `known` lacks, where only the settings tell which
+    /// value is the tag.
+    pub(crate) fn stated(&self, fleet: &Fleet, known: &[Deployed]) -> Vec<Deployed> {
+        let key = |one: &Deployed| Some((one.deployment, one.name.clone()?));
+        let seen: FxHashSet<_> =
+            known.iter().filter_map(|one| self.of_updater.get(&key(one)?)).collect();
+        let unseen = (self.own..self.rules.len()).filter(|index| !seen.contains(index));
+        let stated = unseen.map(|index| &self.rules[index]).filter_map(|rule| {
+            let deployment = *rule.within.as_ref()?.iter().next()?;
+            let render = &fleet.deployments[deployment].render;
+            let image = render.stated_image(&rule.named()?.policy.name, &rule.write_back.paths)?;
+            Some(Deployed::new(deployment, image, false))
+        });
+        stated.collect()
+    }
+}
+
+/// The settings in the template of each ApplicationSet whose Applications are not all known.
+fn ungenerated(fleet: &Fleet) -> Vec<Finding> {
+    const LIST: [&str; 5] = [
+        "spec",
+        "template",
+        "metadata",
+        "annotations",
+        "argocd-image-updater.argoproj.io/image-list",
+    ];
+    let findings = fleet.deployments.iter().filter_map(|set| {
+        let (list, gap) = (set.declaration.as_ref()?.at(&LIST)?, set.render.gaps.first()?);
+        let message =
+            format!("these images stay in the Applications that are not known: {}", gap.message);
+        let help = "`repin controller` sees those in the cluster; or give the tag a marker";
+        Some(Code::PassedOver.at(list.span(), message, help))
+    });
+    findings.collect()
 }

@@ -72,6 +72,7 @@ fn value(story: &ValueStory, out: &mut dyn Write) -> io::Result<()> {
 fn step(step: &Step, bullet: &str, out: &mut dyn Write) -> io::Result<()> {
     match &step.by {
         Some(writer) => writeln!(out, "{bullet}{writer} makes it {}", short(&step.value))?,
+        None if step.value.is_empty() => writeln!(out, "{bullet}it starts empty")?,
         None if step.origins.is_empty() => {
             writeln!(out, "{bullet}the chart gives {}", short(&step.value))?
         }

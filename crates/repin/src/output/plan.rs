@@ -116,7 +116,7 @@ fn image(changes: &[&Change], out: &mut dyn Write) -> io::Result<()> {
             .from
             .as_ref()
             .is_some_and(|from| change.old.replace(from.as_str(), &update.to.tag) == change.new);
-        let what = match change.is_override {
+        let what = match change.is_override && change.span.range().is_empty() {
             true => "  new override".to_owned(),
             false if is_plain => String::new(),
             false => format!("  {} -> {}", clean(short(&change.old)), clean(short(&change.new))),

@@ -3,7 +3,7 @@
 use repin_testkit::git::{Repo, Sandbox};
 
 use crate::rules::{application, chart, deployed, overlays};
-use crate::support::{Repin, marker, policy, workload};
+use crate::support::{Repin, digest, marker, policy, workload};
 
 const APP: &str = "ghcr.io/acme/app";
 const HELD: [&str; 1] = ["held a.yaml:1"];
@@ -256,4 +256,21 @@ fn a_revert_of_a_tag_in_a_list_stands() {
         repo.write("a.yaml", format!("- --tag\n- {tag} {}\n", marker("apps:app:tag"))).commit(tag);
     }
     assert_eq!(repo.json("plan").exits(0).findings(), ["held a.yaml:2"]);
+}
+
+#[test]
+fn a_first_digest_that_a_person_commits_holds_back_no_later_one() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let offer = |name| {
+        let snapshot = serde_json::json!({"ghcr.io/acme/app": {"1.0.0": {"digest": digest(name)}}});
+        repo.write(".git/tags.json", snapshot.to_string());
+    };
+    repo.write("repin.yaml", "images: [{image: ghcr.io/acme/app, in: [staging], digest: true}]\n");
+    for name in ["first", "second"] {
+        repo.commit("By hand");
+        offer(name);
+        assert_eq!(repo.json("update").exits(0).findings(), [""; 0]);
+        assert!(repo.read("staging/kustomization.yaml").contains(&digest(name)));
+    }
 }

@@ -3,6 +3,7 @@
 
 mod adoption;
 mod argocd;
+mod charts;
 mod controller;
 mod delivery;
 mod fleets;
