@@ -218,9 +218,13 @@ impl Resource {
         previous.push(now);
     }
 
+    pub(crate) fn learn_scope(&mut self, schemas: &Schemas) {
+        self.is_cluster_scoped = schemas.is_cluster_scoped(Type::of(&self.node));
+    }
+
     /// Catches up after a write that could have changed anything.
     pub(crate) fn settle(&mut self, schemas: &Schemas) {
-        self.is_cluster_scoped = schemas.is_cluster_scoped(Type::of(&self.node));
+        self.learn_scope(schemas);
         if self.annotation(MARKER).is_none() {
             self.notes = None;
         }

@@ -202,11 +202,19 @@ impl<'a> Run<'a> {
 
     /// Does all that one kustomization asks for.
     fn apply(&mut self, kustomization: &Kustomization, layer: &mut Layer) -> Result<()> {
+        let had_schema = self.schemas.custom.is_some();
         self.add_resources(&kustomization.resources, layer)?;
         self.add_specs(kustomization, &mut layer.specs)?;
         self.generate(kustomization, &mut layer.objects)?;
         for path in &kustomization.components {
             self.add_component(path, layer).map_err(|error| included(error, path))?;
+        }
+        // A schema that one base brings also tells which objects of the others have no namespace.
+        if !had_schema && self.schemas.custom.is_some() {
+            layer.objects.edit_all(|resource| {
+                resource.learn_scope(&self.schemas);
+                Ok(())
+            })?;
         }
         self.transform(kustomization, layer)?;
         kustomization.vars.iter().try_for_each(|var| var.register(layer))

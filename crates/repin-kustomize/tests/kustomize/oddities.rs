@@ -278,3 +278,16 @@ fn the_indexes_miss_nothing_that_a_target_selects() {
         agreed(&format!("patches:\n{}{rename}{}", marks[0], marks[1..].concat())).unwrap();
     assert!((0..targets.len()).all(|index| printed.contains(&format!("mark{index}"))));
 }
+
+#[test]
+fn a_later_schema_takes_the_namespace_from_an_earlier_object() {
+    let widget = "{group: x.example, version: v1, kind: Widget}";
+    builds(&format!(
+        "components: [first, second]\nnamespace: shop\n\
+         == top/first/kustomization.yaml\nkind: Component\nresources: [widget.yaml]\n\
+         == top/first/widget.yaml\napiVersion: x.example/v1\nkind: Widget\nmetadata: {{name: a}}\n\
+         == top/second/kustomization.yaml\nkind: Component\nopenapi: {{path: schema.yaml}}\n\
+         == top/second/schema.yaml\ndefinitions: {{}}\n\
+         paths: {{/widgets: {{get: {{x-kubernetes-group-version-kind: {widget}}}}}}}\n"
+    ));
+}
