@@ -47,9 +47,17 @@ def flux_builds(bench: Bench, root: Path, local: list[str], deployments: list[st
     return jobs
 
 
-def kustomize_builds(root: Path, local: list[str], deployments: list[str]) -> list[Job]:
-    build = ["kustomize", "build", "--load-restrictor", "LoadRestrictionsNone"]
-    return [Job([*build, one], root, lambda _: None) for one in deployments if one in local]
+def kustomize_builds(bench: Bench, root: Path, deployments: list[str]) -> list[Job]:
+    """One for each deployment that repin renders with nothing fetched, and so is all local."""
+    unrestricted = ["--load-restrictor", "LoadRestrictionsNone"]
+    jobs = []
+    for one in deployments:
+        printed: list[Output] = []
+        render = [str(bench.repin), "render", "--offline", *unrestricted, one]
+        bench.meter.seconds(Job(render, root, printed.append, statuses=(0, 2)))
+        if printed[0].data:
+            jobs.append(Job(["kustomize", "build", *unrestricted, one], root, has_objects))
+    return jobs
 
 
 def figures(bench: Bench) -> Iterator[Figure]:
@@ -68,13 +76,13 @@ def figures(bench: Bench) -> Iterator[Figure]:
         if root.name in FLUX:
             tool, builds = "flux build", flux_builds(bench, root, local, deployments)
         else:
-            tool, builds = "kustomize build", kustomize_builds(root, local, deployments)
+            tool, builds = "kustomize build", kustomize_builds(bench, root, deployments)
         expect(f"whether {root.name} has anything for the peer to build", bool(builds), True)
         yield Figure(
             f"`check`, {root.name.split('+')[1]}",
             "s",
             ours.seconds,
             f"`{tool}` on {len(builds)} of {len(deployments)}",
-            bench.total(builds, lambda job: job, sample=30),
+            bench.total(builds, lambda job: job, sample=100),
             better(30),
         )
