@@ -28,6 +28,8 @@ use crate::{ApiError, Core, Key, Kind, Selection, Store};
 
 /// That of the controller that repin stands in for.
 pub const LEASE: &str = "c21b75f2.argoproj.io";
+/// Where Argo CD is taken to run, if nothing names a namespace.
+pub const HOME: &str = "argocd";
 
 const FINALIZER: &str = "resources-finalizer.argocd-image-updater.argoproj.io";
 

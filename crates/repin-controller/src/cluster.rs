@@ -6,9 +6,11 @@ use std::time::Duration;
 use kube::api::{
     Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams,
 };
+use kube::config::{Config, KubeConfigOptions, Kubeconfig};
 use serde_json::{Value, json};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::Settings;
 use crate::lease::Term;
 use crate::{Key, Object};
 
@@ -63,8 +65,17 @@ pub struct Cluster {
 
 impl Cluster {
     /// Finds the cluster as kubectl does, or else from inside a pod.
-    pub(crate) async fn connect() -> kube::Result<Self> {
-        let client = kube::Client::try_default().await?;
+    pub(crate) async fn connect(settings: &Settings) -> kube::Result<Self> {
+        let options = KubeConfigOptions { context: settings.context.clone(), ..Default::default() };
+        let client = match (&settings.kubeconfig, &settings.context) {
+            (None, None) => kube::Client::try_default().await?,
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?.try_into()?,
+            (Some(path), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options)
+                    .await?
+                    .try_into()?
+            }
+        };
         Ok(Self {
             client,
             turns: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),

@@ -155,6 +155,15 @@ impl Flux {
         self.automations.wake_namespace(&self.core.home);
     }
 
+    /// The other tenants of a repository now see this one's policies, so they plan again.
+    fn note_writer(&self, automation: &Key, repository: &str) {
+        let mut writers = self.writers.lock();
+        if writers.insert(automation.clone(), repository.into()).as_deref() != Some(repository) {
+            let others = writers.iter().filter(|(key, of)| *of == repository && *key != automation);
+            others.for_each(|(key, _)| self.automations.tasks.wake(key));
+        }
+    }
+
     /// Another shard's policy has news, so the automations of this one should look too.
     fn follow_other_shard(&self, policy: &Key) -> Option<usize> {
         let policy = self.policies.store.get(policy).filter(|policy| !self.core.serves(policy))?;

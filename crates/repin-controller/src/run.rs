@@ -34,10 +34,13 @@ pub async fn run(
     looping: Loop,
     stop: impl Future<Output = ()>,
 ) -> Result<(), ControllerError> {
-    let (cluster, only) = (Cluster::connect().await.map_err(Box::new)?, settings.only);
+    let (cluster, only) = (Cluster::connect(&settings).await.map_err(Box::new)?, settings.only);
     let wants = |ecosystem| only.is_none_or(|only| only == ecosystem);
     let flux = if wants(Ecosystem::Flux) { Flux::discover(&cluster).await? } else { None };
     let is_homeless = settings.namespace.is_none() && cluster.default_namespace() == "default";
+    if is_homeless && settings.all_namespaces {
+        settings.argo.namespace.get_or_insert_with(|| argo::HOME.into());
+    }
     if is_homeless && settings.all_namespaces && flux.is_some() {
         settings.namespace = Flux::usual_home(&cluster).await?;
     }

@@ -7,6 +7,9 @@ use repin_kustomize::LabelSelector;
 use repin_net::http::Url;
 
 pub struct Settings {
+    /// In the place of kubectl's own file, and of its current context.
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
     /// The controller's own namespace, which holds its leases. `None` for the kubeconfig's, or Flux's.
     pub namespace: Option<String>,
     /// Otherwise it serves only its own.

@@ -17,7 +17,7 @@ use crate::role::{Role, word};
 use crate::scope::{Home, home_of};
 use crate::survey::{folder_of, folders_of};
 use crate::world::World;
-use crate::{ClusterSettings, Render, flux};
+use crate::{ClusterSettings, flux};
 
 /// A folder of a checkout.
 type Place = (usize, TreePath);
@@ -197,15 +197,9 @@ impl Search<'_> {
     }
 }
 
-/// A render that stopped short may have read a file and yet holds none of its objects.
 fn strays(world: &World, groups: &[Group]) -> Vec<Node> {
     let mut reached = Reads::default();
-    let members = groups.iter().flat_map(|group| &group.members);
-    let whole = members.filter(|member| {
-        let Render { objects, failure, gaps, .. } = &*member.render;
-        !objects.is_empty() || (failure.is_none() && gaps.is_empty())
-    });
-    whole.for_each(|member| reached.extend(&member.render.reads));
+    groups.iter().for_each(|group| group.note_reads(&mut reached));
     let all = world.checkouts.iter().zip(world.surveys.iter()).flat_map(|(checkout, survey)| {
         let manifests = survey.manifests.iter();
         manifests.filter(|manifest| !reached.has(checkout.tree.name(), &manifest.path))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use repin_kustomize::{FILE_NAMES, Outside};
+use repin_kustomize::Outside;
 use repin_source::{ReadError, Tree, TreePath};
 use repin_yaml::{Node, ParseCache};
 use rustc_hash::FxHashMap;
@@ -14,7 +14,7 @@ use crate::group::Group;
 use crate::role::{Role, word};
 use crate::scope::{Address, Home, Scope, home_of};
 use crate::world::World;
-use crate::{Checkout, Cluster, ClusterSettings, Deployment, Tool, Whereabouts, each_scalar, flux};
+use crate::{Checkout, Cluster, ClusterSettings, Deployment, Tool, Whereabouts, flux};
 
 pub struct Settings {
     /// Other checkouts, which are read and never written.
@@ -125,33 +125,6 @@ impl Fleet {
     /// Every file of this repository before any edit, as [`Tree::walk`] gives them.
     pub fn files(&self) -> &[Result<TreePath, ReadError>] {
         &self.world.surveys[0].files
-    }
-
-    /// The deployment that would have applied this stray if it could be rendered, and might have changed it.
-    pub fn failure_over(&self, stray: &Node) -> Option<&Deployment> {
-        let file = Arc::clone(stray.span()?.file());
-        let alters = |text: &str| {
-            ["patches", "components", "replacements", "transformers"]
-                .iter()
-                .any(|word| text.contains(word))
-        };
-        let mut has_variables = false;
-        each_scalar(stray, &mut |_, scalar| has_variables |= scalar.as_str().contains("${"));
-        let failed = self.deployments.iter().filter(|one| one.render.objects.is_empty());
-        failed.filter(|one| one.render.reads.has(file.tree(), file.path())).find(|one| {
-            let spec = one
-                .declaration
-                .as_ref()
-                .and_then(|own| own.get("spec"))
-                .map_or(&[][..], Node::entries);
-            let kustomizations =
-                one.render.reads.files().filter(|path| FILE_NAMES.contains(&path.name()));
-            spec.iter().any(|(key, _)| {
-                alters(key.as_str()) || (has_variables && key.as_str() == "postBuild")
-            }) || kustomizations
-                .filter_map(|path| self.tree().read(path).ok())
-                .any(|file| alters(file.text()))
-        })
     }
 
     /// A GitRepository as a cluster has it, or else as any file does, and whose repository it is.

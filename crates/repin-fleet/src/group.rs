@@ -15,7 +15,7 @@ use crate::role::Role;
 use crate::scope::{Applied, Lookup, Scope};
 use crate::survey::note_unread;
 use crate::world::World;
-use crate::{Object, Render, flux};
+use crate::{Object, Render, flux, remnants};
 
 /// How often the deployments of a cluster may change each other's variables.
 const MAX_PASSES: usize = 8;
@@ -38,7 +38,7 @@ pub(crate) struct Member {
 }
 
 /// A deployment before it is rendered.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Job {
     /// `None` for the entry's holder.
     pub declaration: Option<Object>,
@@ -47,6 +47,8 @@ pub(crate) struct Job {
     /// Its place among its parent's objects, after the parent's own way.
     pub way: Vec<usize>,
     pub parent: Option<usize>,
+    /// Its parent's [`Render::is_in_doubt`].
+    is_in_doubt: bool,
 }
 
 impl Job {
@@ -98,17 +100,16 @@ impl Group {
         if let (Start::Declared(id), None) = (&entry.start, &seed) {
             let mut held = entry.held(world);
             let declaration = flux::bootstrap(&mut held, id);
-            root = Some(Job { declaration, namesakes: 0, way: Vec::new(), parent: None });
+            root = Some(Job { declaration, ..Job::default() });
             seed = Some(Arc::new(held));
         }
-        let mut root =
-            root.unwrap_or(Job { declaration: None, namesakes: 0, way: Vec::new(), parent: None });
+        let mut root = root.unwrap_or_default();
         let index = |members: &[Member]| {
             let mut applied = Applied::default();
             applied.add(Applied::SEED, seed.iter().flat_map(|seed| seed.applied()));
             members
                 .iter()
-                .for_each(|member| applied.add(member.job.owner(), member.render.applied()));
+                .for_each(|member| applied.add(member.job.owner(), member.render.standing()));
             applied
         };
 
@@ -160,7 +161,7 @@ impl Pass<'_> {
                 _ => true,
             };
             for parent in (first..members.len()).filter(is_followed) {
-                for (place, child) in members[parent].render.applied().enumerate() {
+                for (place, child) in members[parent].render.standing().enumerate() {
                     if !Role::of(&child.node).declares() || closes_cycle(&members, parent, child) {
                         continue;
                     }
@@ -174,6 +175,7 @@ impl Pass<'_> {
                             namesakes: others.len(),
                             way,
                             parent: Some(parent),
+                            is_in_doubt: members[parent].render.is_in_doubt,
                         });
                         others.push(spec.cloned());
                     }
@@ -193,7 +195,7 @@ impl Pass<'_> {
         for _ in 0..MAX_PASSES {
             members
                 .iter()
-                .for_each(|member| applied.add(member.job.owner(), member.render.applied()));
+                .for_each(|member| applied.add(member.job.owner(), member.render.standing()));
             let again = members.par_iter_mut().map(|member| {
                 let stale = adopts_own_declaration(member) || !applied.confirms(&member.lookups);
                 if stale {
@@ -213,6 +215,7 @@ impl Pass<'_> {
         let earlier = self.known.map(|known| known.get(&job.key()).map(|old| Member::clone(old)));
         let holding = earlier.into_iter().flatten().find(|old| {
             is_same(old.job.spec(), job.spec())
+                && old.job.is_in_doubt == job.is_in_doubt
                 && unknowns(&old.job) == unknowns(&job)
                 && applied.confirms(&old.lookups)
         });
@@ -220,8 +223,11 @@ impl Pass<'_> {
             return Member { job, ..old };
         }
         let scope = Scope::new(self.world, self.entry, applied);
-        let render = Arc::new(render(&scope, job.declaration.as_ref()));
-        Member { job, render, lookups: scope.into_lookups().into() }
+        let mut render = render(&scope, job.declaration.as_ref());
+        if job.is_in_doubt {
+            remnants::doubt(job.declaration.as_ref().map(|own| &own.node), &mut render);
+        }
+        Member { job, render: Arc::new(render), lookups: scope.into_lookups().into() }
     }
 }
 
@@ -233,6 +239,9 @@ fn render(scope: &Scope<'_>, declaration: Option<&Object>) -> Render {
     };
     if render.failure.is_some() || !render.gaps.is_empty() {
         note_unread(scope.world.here(), &scope.world.parsed, &mut render.reads);
+        if render.objects.is_empty() {
+            remnants::keep(scope, declaration.map(|own| &own.node), &mut render);
+        }
     }
     flux::add_releases(scope, &mut render);
     if let Some(own) = declaration {

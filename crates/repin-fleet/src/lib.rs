@@ -15,6 +15,7 @@ mod images;
 mod model;
 mod overrides;
 mod problems;
+mod remnants;
 mod role;
 mod scope;
 mod select;

@@ -85,10 +85,15 @@ pub struct Render {
     pub inputs: Vec<Node>,
     /// Parts that cannot be had here. What depends on them is unknown.
     pub gaps: Vec<Diagnostic>,
-    /// Whether one of those is a plugin that may change any of the objects.
+    /// Whether one of those may change any of the objects, as a plugin can.
     pub is_unfinished: bool,
     /// Why it fails here and would fail in the cluster. What could still be made of it is kept.
     pub failure: Option<Diagnostic>,
+    /// Where it gave no object: those of its files that matter to a fleet, as they are written.
+    pub remnants: Vec<Object>,
+    /// Whether its remnants, or its objects, may differ in the cluster, since a render that would
+    /// change them stopped.
+    pub is_in_doubt: bool,
     /// Each image override and targeted patch that ran.
     pub offers: Vec<Offer>,
     pub(crate) notes: Notes,
@@ -126,6 +131,11 @@ impl Render {
     pub fn applied(&self) -> impl Iterator<Item = &Object> {
         let inflated = self.releases.iter().filter(|release| !release.is_applied);
         self.objects.iter().chain(inflated.flat_map(|release| release.manifests.iter().flatten()))
+    }
+
+    /// What the cluster has from it, as far as can be told.
+    pub fn standing(&self) -> impl Iterator<Item = &Object> {
+        self.applied().chain(&self.remnants)
     }
 
     /// Its failure, or else the first of its parts or charts that is not known.

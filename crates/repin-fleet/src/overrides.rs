@@ -109,7 +109,9 @@ impl Fleet {
             ways.retain(|way| way.iter().all(|change| change.path().is_some()));
             // A file that others read too is not this deployment's own, even if they override it today.
             let is_shared = |path: TreePath| {
-                deployment.render.reads.has_file(&path) && readers.get(&path) > Some(&1)
+                let parent = deployment.parent.map(|at| &self.deployments[at]);
+                let mut own = parent.into_iter().chain([deployment]);
+                own.any(|one| one.render.reads.has_file(&path)) && readers.get(&path) > Some(&1)
             };
             if want.target.place == Place::OwnLayer {
                 ways.sort_by_cached_key(|way| way.iter().filter_map(Change::path).any(is_shared));

@@ -98,9 +98,7 @@ fn hash(message: &str, differences: &[Difference]) -> String {
 /// `emails` are the authors that the repository's automations name.
 pub(crate) fn is_update(message: &str, author: &Identity, emails: &[&str]) -> bool {
     let subject = message.trim_start().lines().next().unwrap_or_default();
-    // A revert quotes the subject of what it undoes, and a forge may add that commit's message.
-    let first_word = subject.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
-    if UNDOING.iter().any(|word| word.eq_ignore_ascii_case(first_word)) {
+    if undoes(subject, message) {
         return false;
     }
     if let Some(kind) = CommitKind::of(message) {
@@ -113,6 +111,15 @@ pub(crate) fn is_update(message: &str, author: &Identity, emails: &[&str]) -> bo
         || AUTOMATION_AUTHORS.iter().any(|known| {
             known.eq_ignore_ascii_case(&author.name) || known.eq_ignore_ascii_case(mailbox)
         })
+}
+
+/// A revert quotes the subject of what it undoes, and a forge may quote that again or add its message.
+fn undoes(subject: &str, message: &str) -> bool {
+    let subject = subject.strip_prefix("Merge pull request '").unwrap_or(subject).to_lowercase();
+    let first_word = subject.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+    UNDOING.iter().any(|word| *word == first_word || subject.contains(&format!("{word} \"")))
+        || subject.starts_with("roll back")
+        || message.lines().any(|line| line.trim_start().starts_with("This reverts commit "))
 }
 
 #[cfg(test)]
@@ -143,6 +150,10 @@ mod tests {
         assert!(!person("Explain the Repin-Update: 0a1b trailer"));
         assert!(!person("Revert \"Update app to 1.1 [repin] (#4)\"\n\nRepin-Update: 0a1b"));
         assert!(!person("revert: Update app to 1.1 [repin] (#4)"));
+        assert!(!person("fix: revert \"Update app to 1.1 [repin] (#4)\""));
+        assert!(!person("Merge pull request 'Undo Update app [repin]' (#5) from a into main"));
+        assert!(!person("Squashed\n\n    This reverts commit 0a1b.\n\n    Repin-Update: 0a1b"));
+        assert!(person("Update acme/undo to 1.1 [repin] (#4)"));
         assert!(!person("Both\n\nRepin-Update: 0a1b\nRepin-Change: 0a1b"));
         assert!(!by("Deployer", "bot@acme.test", "Set app\n\nRepin-Change: 0a1b"));
     }

@@ -99,7 +99,7 @@ impl Repository {
 
     /// The given author beats Git's. Where Git has no committer the author stands in, and failing
     /// that, repin.
-    fn identify(&self, call: &mut Call, author: Option<&Identity>) -> Result<()> {
+    pub(crate) fn identify(&self, call: &mut Call, author: Option<&Identity>) -> Result<()> {
         let config = self.config()?;
         let given =
             |part: fn(&Identity) -> &str| author.map(part).filter(|text| !text.trim().is_empty());

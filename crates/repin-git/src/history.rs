@@ -294,25 +294,6 @@ impl Repository {
         Ok(commits)
     }
 
-    /// Whether `base` already has all that `tip` changed, as after a squash merge. A Git older than
-    /// 2.38 cannot tell, and says no.
-    pub fn is_absorbed(&self, tip: &Oid, base: &Oid) -> Result<bool> {
-        let Some(fork) = self.merge_base(tip, base)? else { return Ok(false) };
-        let trees = [tip, &fork, base].map(|commit| format!("{commit}^{{tree}}"));
-        let trees = self.git.command("rev-parse").args(trees).text()?;
-        let [of_tip, of_fork, of_base] = trees.lines().collect::<Vec<_>>()[..] else {
-            return Err(GitError::Unexpected("three trees"));
-        };
-        let merge = self
-            .git
-            .command("merge-tree")
-            .args(["--write-tree", base.as_str(), tip.as_str()])
-            .output()?;
-        Ok(of_tip != of_fork
-            && merge.status.success()
-            && merge.stdout.starts_with(of_base.as_bytes()))
-    }
-
     fn is_shallow(&self) -> bool {
         self.common_dir.join("shallow").exists()
     }

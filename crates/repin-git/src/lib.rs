@@ -3,6 +3,7 @@
 //! Everything is synchronous, works alike in a user's checkout and in a bare clone, and starts no
 //! process for each file. This crate knows nothing of YAML, images or forges.
 
+mod absorb;
 mod advance;
 mod authorship;
 mod clone;

@@ -37,18 +37,9 @@ impl Update {
 impl Plan {
     /// One line that starts with `verb`, such as `Update ghcr.io/acme/app to 1.1.0`.
     pub fn title(&self, verb: &str) -> String {
-        let images: BTreeSet<(&str, &str)> = self
-            .changes
-            .iter()
-            .map(|change| {
-                (
-                    change.update.image.as_str(),
-                    if change.update.to.tag.is_empty() {
-                        "a digest"
-                    } else {
-                        &change.update.to.tag
-                    },
-                )
+        let images: BTreeSet<(&str, &str)> = (self.updates())
+            .map(|Update { image, to, .. }| {
+                (image.as_str(), if to.tag.is_empty() { "a digest" } else { &to.tag })
             })
             .collect();
         let short = |image: &'_ str| image.rsplit('/').next().unwrap_or(image).to_owned();

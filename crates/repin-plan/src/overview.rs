@@ -174,7 +174,8 @@ fn may_be_secret<'a>(span: impl IntoIterator<Item = &'a Span>) -> bool {
         let before = before.and_then(|text| text.rsplit("\n---").next());
         let after = after.and_then(|text| text.split("\n---").next());
         let mut lines = before.into_iter().chain(after).flat_map(str::lines);
-        !span.path().is_yaml()
+        // A live object is no file, and shows its kind as a manifest does.
+        !(span.path().is_root() || span.path().is_yaml())
             || lines.any(|line| {
                 line.starts_with("secretGenerator")
                     || (line.starts_with(['k', '{'])

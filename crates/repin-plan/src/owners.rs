@@ -77,7 +77,11 @@ impl Owners<'_> {
                 _ => &pin.marker.namespace,
             };
             let entries = self.named(pin, trace, automation.map(AsRef::as_ref), namespace);
-            refusals.extend(entries.is_empty().then(|| self.unknown(pin, namespace)));
+            if entries.is_empty() {
+                let is_lost = automation.is_some_and(|one| self.has_unreadable_policy(one.scope));
+                let list = if is_lost { &mut ownership.findings } else { &mut refusals };
+                list.push(self.unknown(pin, namespace));
+            }
             for entry in entries {
                 match self.catalog.policy(entry) {
                     Ok(policy) => match automation.map_or(Ok(()), |automation| {
@@ -109,6 +113,17 @@ impl Owners<'_> {
         ownership.policy =
             ownership.owners.first().map(|owner| Arc::clone(&owner.policy)).or(ownership.policy);
         ownership
+    }
+
+    fn has_unreadable_policy(&self, scope: Scope) -> bool {
+        let broken =
+            self.fleet.broken().iter().filter_map(|error| Some(error.span.as_ref()?.file()));
+        broken.filter(|file| file.text().contains(POLICY)).any(|file| {
+            self.fleet.deployments.iter().enumerate().any(|(index, one)| {
+                Scope::of(self.fleet, index) == scope
+                    && one.render.reads.has(file.tree(), file.path())
+            })
+        })
     }
 
     /// The policies of that name; of several, those of the clusters that read the pin.

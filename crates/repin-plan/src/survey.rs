@@ -191,6 +191,13 @@ impl Survey {
         Ok(survey)
     }
 
+    /// The files with a marker for which nothing is decided, since its policy is suspended or not found.
+    pub fn unserved_files(&self) -> Vec<TreePath> {
+        let is_unserved = |pin: &&Pin| pin.policy.as_ref().is_none_or(|named| named.is_suspended);
+        let pins = self.pins.iter().filter(|pin| pin.is_selected).filter(is_unserved);
+        pins.map(|pin| pin.marked.value.path().clone()).collect()
+    }
+
     /// Whether `--in` takes in the deployment with this index.
     pub fn is_selected(&self, deployment: usize) -> bool {
         self.selected[deployment]

@@ -51,6 +51,12 @@ impl Reads {
         self.files.iter()
     }
 
+    /// The files that it read of any tree.
+    pub fn files_of<'a>(&'a self, tree: &'a TreeName) -> impl Iterator<Item = &'a TreePath> {
+        let foreign = self.foreign.iter().filter(move |(of, _)| of == tree).map(|(_, path)| path);
+        tree.is_here().then(|| self.files()).into_iter().flatten().chain(foreign)
+    }
+
     /// What these edits touch, for [`Reads::meets`].
     pub fn touched_by(edits: &[Edit]) -> Self {
         let mut touched = Self::default();

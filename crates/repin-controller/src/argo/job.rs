@@ -194,6 +194,8 @@ impl Task for Pusher {
                         (State::Pushed, _) if delivery.branch == *branch => {
                             moved = updates(&planned.plan);
                         }
+                        (State::Pushed | State::Unchanged, None) => outcome
+                            .note(None, format!("updates are on branch '{}'", delivery.branch)),
                         (State::Declined, _) => outcome.note(None, delivery.to_string()),
                         (State::Closed, _) | (_, None) => {}
                         (_, Some(pull)) => {

@@ -161,7 +161,7 @@ impl Rounds {
                     plan.findings.iter().any(|finding| finding.code == Code::ScanFailed);
                 for (commit, message) in summary::pushes(delivered) {
                     (fields["lastPushCommit"], fields["lastPushTime"]) = (commit.into(), now());
-                    flux.writers.lock().insert(self.key.clone(), self.identity.clone());
+                    flux.note_writer(&self.key, &self.identity);
                     let kind = &flux.automations.store.kind;
                     flux.core.events.emit(kind, object, Severity::Info, "Succeeded", &message);
                 }

@@ -99,7 +99,7 @@ impl Fleet {
             return Vec::new();
         }
         let rendered = self.deployments.iter().flat_map(|deployment| {
-            deployment.render.applied().map(|object| (deployment.cluster, &object.node))
+            deployment.render.standing().map(|object| (deployment.cluster, &object.node))
         });
         let (mut updaters, mut secrets) = (BTreeMap::new(), FxHashMap::default());
         let stray = self.strays.iter().map(|node| (None, node));

@@ -7,7 +7,7 @@ use super::draft::{Change, Draft, Value};
 use super::slots::Assignments;
 use super::{Part, Request};
 use crate::argo::source::{entry, field, field_text};
-use crate::helm::values::Key;
+use crate::helm::values::{Key, find};
 use crate::{Object, Render};
 
 /// A kustomization's file, or the `spec` of a Flux Kustomization.
@@ -65,9 +65,10 @@ impl Layer {
         assignments: &Assignments,
     ) -> Option<Change> {
         if assignments.iter().flat_map(|(keys, _)| keys).any(|key| key.name().is_none()) {
-            let operations = assignments
-                .iter()
-                .map(|(keys, value)| operation(&pointer(keys), Draft::Value(value.clone())));
+            let operations = assignments.iter().flat_map(|(keys, value)| {
+                let set = operation(&pointer(keys), Draft::Value(value.clone()));
+                name_test(&object.node, keys).into_iter().chain([set])
+            });
             return self.add_patch(render, object, Draft::List(operations.collect()));
         }
         let mut merged = Draft::Map(Vec::new());
@@ -153,6 +154,19 @@ fn operation(path: &str, value: Draft) -> (String, Draft) {
         path.to_owned(),
         Draft::map([("op", operation), ("path", Draft::text(path)), ("value", value)]),
     )
+}
+
+/// Fails the patch once another item takes this one's place, which would else get its image.
+fn name_test(object: &Node, keys: &[Key]) -> Option<(String, Draft)> {
+    let item = keys.iter().rposition(|key| key.name().is_none())?;
+    let keys = [&keys[..=item], &[Key::Name("name".into())]].concat();
+    // A substituted name is still another one when patches run.
+    let name = find(object, &keys)?
+        .as_text()
+        .filter(|name| name.exact_span().is_some() && name.step().is_none())?;
+    let path = pointer(&keys);
+    let test = [("op", "test"), ("path", &path), ("value", name)];
+    Some((path.clone(), Draft::map(test.map(|(key, text)| (key, Draft::text(text))))))
 }
 
 fn pointer(keys: &[Key]) -> String {

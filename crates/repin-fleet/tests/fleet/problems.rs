@@ -57,7 +57,8 @@ fn the_policies_of_a_deployment_that_fails_are_read_from_their_files() {
         .file("a/policy.yaml", object("image.toolkit.fluxcd.io/v1", "ImagePolicy", "a", ""))
         .file("a/patch.yaml", object("image.toolkit.fluxcd.io/v1", "ImagePolicy", "a", ""))
         .render();
-    assert_eq!(fleet.strays.len(), 1);
+    let render = &fleet.deployments[0].render;
+    assert_eq!((render.remnants.len(), render.is_in_doubt), (1, true));
 }
 
 fn overlay(images: &str) -> Repo {

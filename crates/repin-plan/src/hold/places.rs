@@ -1,7 +1,9 @@
 //! Where a value stands now, and where it may have stood before.
 
+use std::collections::BTreeSet;
+
 use repin_fleet::{Deployment, each_scalar};
-use repin_kustomize::kustomization_file;
+use repin_kustomize::{FILE_NAMES, kustomization_file};
 use repin_policy::Reference;
 use repin_source::{Span, Text, TreePath};
 
@@ -150,6 +152,23 @@ fn removed_overrides(survey: &Survey, deployment: &Deployment, values: &[Text]) 
     lists.extend(
         own_kustomization(survey, deployment).map(|path| (path, "|.images".to_owned(), ".newtag")),
     );
+
+    // While nothing overrides the value, any layer that it passes through may have done so before.
+    if values.iter().all(|value| value.step().is_none()) {
+        let files =
+            deployment.render.reads.files().filter(|path| FILE_NAMES.contains(&path.name()));
+        let own = own_kustomization(survey, deployment);
+        let is_silent = |path: &TreePath| {
+            let text = survey.fleet.tree().read(path);
+            text.is_ok_and(|file| {
+                values.iter().all(|value| !file.text().contains(Reference::split(value).name))
+            })
+        };
+        let inner: BTreeSet<_> =
+            files.filter(|path| Some(*path) != own.as_ref() && is_silent(path)).collect();
+        lists
+            .extend(inner.into_iter().map(|path| (path.clone(), "|.images".to_owned(), ".newtag")));
+    }
 
     let mut names: Vec<&str> =
         values.iter().flat_map(Text::history).map(|text| Reference::split(text).name).collect();

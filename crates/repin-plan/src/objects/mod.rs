@@ -66,6 +66,10 @@ pub(crate) struct Entry {
     pub scope: Scope,
     pub node: Node,
     unknown: Vec<UnknownVariable>,
+    /// Whether no cluster has rendered it, so that it may still get a namespace.
+    is_as_written: bool,
+    /// The deployment that holds it, where that is in doubt.
+    doubted: Option<usize>,
     policy: OnceLock<Result<Arc<Named>, Finding>>,
 }
 
@@ -97,7 +101,7 @@ impl<'a> Catalog<'a> {
         let mut catalog =
             Self { fleet, is_live: live.is_some(), entries: FxHashMap::default(), reader };
         for node in live.map_or(&fleet.strays, |live| &live.objects) {
-            catalog.add(Scope::Loose, node, &[]);
+            catalog.add(None, node, &[]);
         }
         for (index, deployment) in fleet.deployments.iter().enumerate().filter(|_| live.is_none()) {
             let charts = deployment
@@ -105,14 +109,16 @@ impl<'a> Catalog<'a> {
                 .releases
                 .iter()
                 .flat_map(|release| release.manifests.iter().flatten());
-            for object in deployment.render.objects.iter().chain(charts) {
-                catalog.add(Scope::of(fleet, index), &object.node, &object.unknown);
+            for object in
+                deployment.render.objects.iter().chain(charts).chain(&deployment.render.remnants)
+            {
+                catalog.add(Some(index), &object.node, &object.unknown);
             }
         }
         catalog
     }
 
-    fn add(&mut self, scope: Scope, node: &Node, unknown: &[UnknownVariable]) {
+    fn add(&mut self, deployment: Option<usize>, node: &Node, unknown: &[UnknownVariable]) {
         let Some(kind) = [POLICY, REPOSITORY, AUTOMATION, NAMESPACE, SOURCE]
             .into_iter()
             .find(|kind| node.str_at(&["kind"]) == Some(kind))
@@ -124,8 +130,13 @@ impl<'a> Catalog<'a> {
                 .str_at(&["apiVersion"])
                 .is_some_and(|version| version.contains(".toolkit.fluxcd.io/"))
         {
+            let scope = deployment.map_or(Scope::Loose, |index| Scope::of(self.fleet, index));
+            let render = |index: usize| &self.fleet.deployments[index].render;
+            let is_remnant = deployment.is_some_and(|index| !render(index).remnants.is_empty());
             let entry = Entry {
                 scope,
+                is_as_written: is_remnant || scope.cluster().is_none(),
+                doubted: deployment.filter(|&index| render(index).is_in_doubt),
                 node: node.clone(),
                 unknown: unknown.to_vec(),
                 policy: OnceLock::new(),
@@ -161,11 +172,11 @@ impl<'a> Catalog<'a> {
                 Some(Scope::Cluster(_)) => return None,
                 Some(_) => 2,
             };
-            // Outside a cluster, an object with no namespace gets one from whatever applies it.
+            // An object with no namespace gets one from whatever applies it.
             let is_exact = namespace.is_none_or(|namespace| namespace == entry.namespace());
             (is_exact
                 || (entry.namespace().is_empty()
-                    && (!is_clustered || namespace == Some("default"))))
+                    && (entry.is_as_written || namespace == Some("default"))))
             .then_some((!is_exact, by_scope))
         };
         let named = self

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use repin_source::Text;
 
-use super::{Catalog, Entry, POLICY, Scope};
+use super::{Catalog, Entry, POLICY};
 use crate::{Code, Finding};
 
 impl Catalog<'_> {
@@ -57,12 +57,9 @@ impl Catalog<'_> {
     }
 
     pub(super) fn require_rendered(&self, entry: &Entry, subject: &str) -> Result<(), Finding> {
-        let is_stray = entry.scope == Scope::Loose && !self.is_live;
-        if let Some(failed) = is_stray.then(|| self.fleet.failure_over(&entry.node)).flatten() {
-            let message = format!(
-                "{subject} is not known, because {} cannot be rendered and may change it",
-                failed.id
-            );
+        if let Some(failed) = entry.doubted.map(|index| &self.fleet.deployments[index]) {
+            let message =
+                format!("{subject} is not known, because {} cannot be rendered whole", failed.id);
             return Err(Code::PassedOver.at(
                 entry.span(),
                 message,

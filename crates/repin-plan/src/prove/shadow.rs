@@ -62,16 +62,16 @@ impl<'a> Idle<'a> {
         let (readers, writers) = (listed(survey.ids(&trace.readers)), self.writers());
         let is_in_values = trace.arrivals.iter().any(|one| matches!(one.stage, Stage::Values(_)));
         let (why, help) = match (writers.first(), self.unmatched_entry()) {
-            _ if is_in_values => (
-                format!("the chart of {readers} never reads this value"),
-                "move it under the key that the chart's templates read",
-            ),
             (Some((_, writer)), _) => (
                 format!(
                     "{writer} overwrites it at {}",
                     listed(writers.iter().map(|(span, _)| span))
                 ),
                 "move the marker to the value that wins, or remove what overwrites it",
+            ),
+            _ if is_in_values => (
+                format!("the chart of {readers} never reads this value"),
+                "move it under the key that the chart's templates read",
             ),
             (None, Some(entry)) => (
                 format!("its entry at {entry} matches nothing"),

@@ -5,7 +5,7 @@ use crate::markers::{Part, value_of};
 use crate::place::Target;
 use crate::targets::Deployed;
 use crate::units::{self, Holder, Unit};
-use crate::{Code, Finding, Survey};
+use crate::{Code, Finding, Pin, Survey};
 use repin_policy::{Choice, Digest, ImageName, Policy, Reference, is_tag};
 use repin_source::{Diagnostic, Memo, Span, TreePath};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -28,7 +28,15 @@ impl Survey {
         let (units, cut) = units::of_markers(&self.pins, |_| true);
         let addresses = Memo::default();
         let mut known: Vec<String> = Vec::new();
-        for unit in &units {
+        let theirs = Deployed::all(&other.fleet, &other.parsed, |_| true);
+        let split = self.pins_beside_digests(other, &theirs);
+        let is_split = |unit: &Unit| match &unit.holder {
+            Holder::Marked(held) => {
+                held.iter().any(|(pin, _)| split.contains(&self.pins[*pin].marked.value))
+            }
+            Holder::Deployed(_) => false,
+        };
+        for unit in units.iter().filter(|unit| !is_split(unit)) {
             let image = self.image_of(unit);
             known.extend(image.clone());
             if images.is_empty() || image.as_ref().is_some_and(|image| is_named(image, images)) {
@@ -42,7 +50,7 @@ impl Survey {
 
         request.findings.extend(self.only_there(other, name, images, &addresses));
 
-        let ruled = self.unmarked_pins(other, images);
+        let ruled = self.unmarked_pins(other, images, &split);
         known.extend(ruled.iter().map(|(target, _)| target.reference().name.into()));
         let index: FxHashMap<&str, usize> = other
             .fleet
@@ -51,7 +59,6 @@ impl Survey {
             .enumerate()
             .map(|(index, theirs)| (theirs.id.as_str(), index))
             .collect();
-        let theirs = Deployed::all(&other.fleet, &other.parsed, |_| !ruled.is_empty());
         for targets in ruled.chunk_by(|(a, _), (b, _)| a.deployment == b.deployment) {
             let id = &self.fleet.deployments[targets[0].0.deployment].id;
             let start =
@@ -76,8 +83,36 @@ impl Survey {
         }
     }
 
-    /// The images with no marker that a rule of either branch is for, or else those in `images`.
-    fn unmarked_pins(&self, other: &Self, images: &[String]) -> Vec<(Target, Option<&Policy>)> {
+    /// The marked tags that run with an unmarked digest on either branch. Their own text is only half
+    /// of the image, so they are promoted as what is deployed.
+    fn pins_beside_digests(&self, other: &Self, theirs: &[Deployed]) -> FxHashSet<Span> {
+        let ours = Deployed::all(&self.fleet, &self.parsed, |_| true);
+        let mut halved = FxHashSet::default();
+        for (survey, all) in [(self, &ours[..]), (other, theirs)] {
+            let is_unmarked = |one: &&Deployed| {
+                let digest = one.reference().digest.map(|digest| one.image.reference.sub(digest));
+                digest.is_some_and(|digest| survey.pin_of(&digest).is_none())
+            };
+            halved.extend(
+                all.iter()
+                    .filter(is_unmarked)
+                    .map(|one| (&survey.fleet.deployments[one.deployment].id, &one.name)),
+            );
+        }
+        let split = ours.iter().filter(|one| {
+            halved.contains(&(&self.fleet.deployments[one.deployment].id, &one.name))
+        });
+        split.filter_map(|one| Some(self.pin_of(&one.version())?.marked.value.clone())).collect()
+    }
+
+    /// The images with no marker that a rule of either branch is for, or else those in `images`; and
+    /// those of the `split` pins.
+    fn unmarked_pins(
+        &self,
+        other: &Self,
+        images: &[String],
+        split: &FxHashSet<Span>,
+    ) -> Vec<(Target, Option<&Policy>)> {
         let key = |survey: &Self, deployment: usize, name: &str| {
             (survey.fleet.deployments[deployment].id.clone(), name.to_owned())
         };
@@ -92,14 +127,16 @@ impl Survey {
         let is_wanted = |index| {
             self.is_selected(index)
                 && self.other_branch(index).is_none()
-                && !(ruled.is_empty() && images.is_empty())
+                && !(ruled.is_empty() && images.is_empty() && split.is_empty())
         };
         let mut all = Deployed::all(&self.fleet, &self.parsed, is_wanted);
         all.retain(|one| {
             let name = one.reference().name;
+            let is_asked = !images.is_empty() || ruled.contains(&key(self, one.deployment, name));
+            let is_split =
+                self.pin_of(&one.version()).is_some_and(|pin| split.contains(&pin.marked.value));
             is_named(name, images)
-                && (!images.is_empty() || ruled.contains(&key(self, one.deployment, name)))
-                && !one.has_marker(self)
+                && (is_split || is_asked && !one.has_marker(self))
                 && one.is_in_paths(self)
         });
         let mut peers: FxHashMap<_, Arc<FxHashSet<usize>>> = FxHashMap::default();
@@ -122,9 +159,16 @@ impl Survey {
         images: &[String],
         addresses: &Files,
     ) -> Vec<Finding> {
-        let is_everything =
-            images.is_empty() && self.options.paths.is_empty() && self.options.within.is_empty();
-        let theirs = other.pins.iter().map(|pin| &pin.marked.value).filter(|_| is_everything);
+        let selected =
+            self.fleet.deployments.iter().enumerate().filter(|(index, _)| self.is_selected(*index));
+        let selected: FxHashSet<&String> = selected.map(|(_, one)| &one.id).collect();
+        let is_asked = |pin: &&Pin| {
+            let mut readers = pin.trace.readers.iter().map(|&at| &other.fleet.deployments[at].id);
+            pin.policy.as_ref().is_none_or(|named| is_named(&named.policy.name, images))
+                && self.is_in_paths(Some(&pin.marked.value))
+                && (self.options.within.is_empty() || readers.any(|id| selected.contains(id)))
+        };
+        let theirs = other.pins.iter().filter(is_asked).map(|pin| &pin.marked.value);
         let alone = theirs.filter(|value| {
             let address = other.addresses(false, value.path(), addresses);
             let own = self.addresses(true, value.path(), addresses);

@@ -51,6 +51,7 @@ impl Survey {
     pub fn set(&self, images: &[String], within: &[String]) -> Result<Request<'_>, Diagnostic> {
         let (peers, deployed) = self.deployed_in(within)?;
         let (mut request, mut named) = (Request::new(self, false), FxHashSet::default());
+        request.findings.extend(self.unreached(&peers, &deployed));
         for argument in images {
             let (old, new) = argument
                 .split_once('=')
@@ -100,16 +101,7 @@ impl Survey {
             }
         }
         let mut request = Request::new(self, true);
-        let mut indexes = Vec::from_iter(peers.iter().copied().filter(|_| targets.is_empty()));
-        indexes.sort_unstable();
-        for one in indexes.into_iter().map(|index| &self.fleet.deployments[index]) {
-            request.findings.extend(one.render.why_not_whole().map(|why| {
-                let message = format!("no image of {} is known: {}", one.id, why.message);
-                let finding =
-                    Code::PassedOver.at(why.span.clone(), message, "`repin images` says more");
-                finding.with_severity(Severity::Warning)
-            }));
-        }
+        request.findings.extend(self.unreached(&peers, &targets));
         let targets = targets.iter().filter(|one| is_named(one.reference().name, images));
         let targets = targets.map(|one| (one.target(Arc::clone(&peers)), self.policy_of(one)));
         request.take(targets, &sources, &from[0]);
@@ -142,6 +134,25 @@ impl Survey {
         }
         let deployed = self.deployed(|index| all.contains(&index));
         Ok((Arc::new(all), deployed))
+    }
+
+    /// A warning for each of these deployments that fails, or for each gap if no image is known at all.
+    fn unreached(&self, selected: &FxHashSet<usize>, known: &[Deployed]) -> Vec<Finding> {
+        let findings =
+            selected.iter().map(|&index| &self.fleet.deployments[index]).filter_map(|one| {
+                let render = &one.render;
+                let why = render
+                    .why_not_whole()
+                    .filter(|_| render.failure.is_some() || known.is_empty())?;
+                let message = format!(
+                    "{} may keep its images, since it cannot be rendered: {}",
+                    one.id, why.message
+                );
+                let finding =
+                    Code::PassedOver.at(why.span.clone(), message, "`repin images` says more");
+                Some(finding.with_severity(Severity::Warning))
+            });
+        findings.collect()
     }
 
     /// The policy of a deployed image's marker, or else of its rule.

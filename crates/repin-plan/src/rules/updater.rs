@@ -45,9 +45,7 @@ impl Rules {
             // A template would name a new branch for each tag, where one pull request serves better.
             let template = rule.delivery.push_template.as_ref().map(Text::to_string);
             let is_proposed = rule.delivery.pull_request.is_some()
-                || template
-                    .as_ref()
-                    .is_some_and(|name| name.contains("{{") || options.live.is_some());
+                || template.as_ref().is_some_and(|name| name.contains("{{"));
             let is_home = theirs.is_none_or(|theirs| Some(theirs) == branch);
             let push_branch = template.filter(|_| is_home && !is_proposed);
             let action = match (rule.policy, theirs.filter(|theirs| Some(*theirs) != branch)) {

@@ -18,6 +18,8 @@ pub(super) struct Branch {
     pub is_kept: bool,
     /// Whether that is a person's work.
     pub is_edited: bool,
+    /// Why its tags stay, although the base would get lower ones.
+    pub downgrades: Vec<String>,
 }
 
 /// A branch's next tip, and the push that takes it there if it is not there yet.
@@ -27,13 +29,13 @@ pub(super) struct Move {
 }
 
 impl Branch {
-    /// `is_decided` says that the plan has an answer for each image that the branch may hold.
+    /// `is_decided` says whether the plan has an answer for each image that a commit may hold.
     pub fn inspect(
         destination: &Destination,
         name: &str,
         tip: Option<&Oid>,
         base: &Oid,
-        is_decided: bool,
+        is_decided: impl Fn(&Commit) -> bool,
     ) -> Result<Self, GitError> {
         let Destination { repository, remote, .. } = destination;
         let mut branch = Self {
@@ -42,10 +44,11 @@ impl Branch {
             ahead: Vec::new(),
             is_kept: false,
             is_edited: false,
+            downgrades: Vec::new(),
         };
         let Some(tip) = tip else { return Ok(branch) };
         branch.ahead = repository.ahead(tip, base, Some(remote))?;
-        let is_remade = |commit: &Commit| is_decided && is_covered(destination, commit);
+        let is_remade = |commit: &Commit| is_decided(commit) && is_covered(destination, commit);
         branch.is_kept =
             !branch.ahead.iter().all(is_remade) && !repository.is_absorbed(tip, base)?;
         branch.is_edited =

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use rayon::prelude::*;
 use repin_git::{CommitKind, CommitSpec, Identity, PrivateKey, UPDATE_TITLE_MARK};
-use repin_plan::{Automation, Deliver, Plan, Severity, Survey, Update, listed};
+use repin_plan::{Automation, Code, Deliver, Plan, Severity, Survey, Update, listed};
 use repin_source::Diagnostic;
 
 use super::marker::hash;
@@ -85,6 +85,7 @@ impl Packing<'_> {
             .iter()
             .filter(|automation| self.is_home(automation) && !automation.is_suspended);
         let named = named.filter_map(|automation| automation.push_branch.clone());
+        let downgrades = plan.findings.iter().filter(|one| one.code == Code::WouldDowngrade);
         let mut shipment = Shipment {
             push_branches: self
                 .shipping
@@ -93,6 +94,8 @@ impl Packing<'_> {
                 .map_or_else(|| named.collect(), |branch| vec![branch]),
             proposes: self.shipping.mode == Deliver::Pr || survey.has_pull_request_rules(),
             undecided: plan.undecided.clone(),
+            unserved: survey.unserved_files(),
+            downgrades: downgrades.map(|one| one.diagnostic.message.clone()).collect(),
             ..Shipment::default()
         };
         for (route, part) in parts {
@@ -191,6 +194,7 @@ impl Packing<'_> {
         Ok(Parcel {
             branch: route.branch.clone(),
             edits: plan.edits.clone(),
+            tags: plan.updates().map(tag).collect(),
             commit,
             refspecs: refspecs.into_iter().collect(),
             push_options: options.into_iter().chain(self.shipping.push_options.clone()).collect(),
@@ -208,13 +212,7 @@ impl Packing<'_> {
         if self.job.commit_kind() == CommitKind::Update {
             title = format!("{title} {UPDATE_TITLE_MARK}");
         }
-        let tag = |Update { image, to, .. }: &Update| {
-            (
-                image.clone(),
-                format!("{}@{}", to.tag, to.digest.as_ref().map_or("", |digest| digest.as_str())),
-            )
-        };
-        Offer { title, tags: plan.changes.iter().map(|change| tag(&change.update)).collect(), plan }
+        Offer { title, plan }
     }
 }
 
@@ -234,6 +232,12 @@ pub(super) fn commit_spec(
     };
     let (kind, message) = (job.commit_kind(), plan.message(job.verb())?);
     Ok(CommitSpec { kind, message, author, signing_key: signing_key.cloned() })
+}
+
+/// An update's image, and its new tag and digest.
+pub(super) fn tag(Update { image, to, .. }: &Update) -> (String, String) {
+    let digest = to.digest.as_ref().map_or("", |digest| digest.as_str());
+    (image.clone(), format!("{}@{digest}", to.tag))
 }
 
 fn automations(plan: &Plan) -> impl Iterator<Item = &Automation> {

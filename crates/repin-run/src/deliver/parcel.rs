@@ -1,8 +1,8 @@
 //! A plan as delivery sees it: one parcel for each branch.
 
-use repin_git::CommitSpec;
+use repin_git::{Commit, CommitSpec};
 use repin_plan::Plan;
-use repin_source::Edit;
+use repin_source::{Edit, TreePath};
 
 #[derive(Default)]
 pub struct Shipment {
@@ -13,6 +13,10 @@ pub struct Shipment {
     pub proposes: bool,
     /// The images for which nothing could be decided, as when their registry is down.
     pub undecided: Vec<String>,
+    /// The files with a pin whose policy is suspended or not found.
+    pub unserved: Vec<TreePath>,
+    /// Says of each pin that outranks all that its registry lists that it stays.
+    pub downgrades: Vec<String>,
     /// Branches, each with why some of its changes had to be left out.
     pub failures: Vec<(String, String)>,
 }
@@ -22,6 +26,8 @@ pub struct Parcel {
     pub branch: String,
     /// In order of path.
     pub edits: Vec<Edit>,
+    /// Each image, with the tag and digest that it would get.
+    pub tags: Vec<(String, String)>,
     pub commit: CommitSpec,
     /// Flux's `SOURCE:DESTINATION`, pushed after the branch.
     pub refspecs: Vec<String>,
@@ -34,11 +40,14 @@ pub struct Offer {
     pub title: String,
     /// The part of the plan that it holds.
     pub plan: Plan,
-    /// Each image, with the tag and digest that it would get.
-    pub tags: Vec<(String, String)>,
 }
 
 impl Shipment {
+    /// Whether no file that the commit changes has an unserved pin.
+    pub(super) fn serves(&self, commit: &Commit) -> bool {
+        commit.files.iter().all(|file| !self.unserved.contains(&file.path))
+    }
+
     pub(super) fn parcel(&self, branch: &str) -> Option<&Parcel> {
         self.parcels.iter().find(|parcel| parcel.branch == branch)
     }

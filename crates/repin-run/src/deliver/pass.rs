@@ -1,12 +1,13 @@
 //! A pass that ends in Git. The command line, `serve` and the controller all deliver through here.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use repin_git::{Advance, CommitKind, CommitSpec, Oid, OnConflict, PrivateKey, Upstream};
 use repin_plan::{Deliver, Plan};
 use repin_source::Diagnostic;
 
-use super::pack::{Packing, commit_spec};
+use super::pack::{Packing, commit_spec, tag};
 use super::push::{Destination, push};
 use super::{Delivered, Delivery, DeliveryError, Per, PullOptions, State};
 use crate::{Job, Pass, Planned, RunError};
@@ -79,8 +80,12 @@ impl Pass<'_> {
         let (destination, job) = (self.destination(shipping)?, self.job.clone());
         let packing =
             Packing { shipping, job: &job, base: &destination.base, scope: &destination.scope };
-        push(&destination, self.scanner, |commit| {
-            let planned = self.plan(Some(commit))?;
+        push(&destination, self.scanner, |commit, like| {
+            let mut planned = self.plan(Some(commit))?;
+            if let Some(like) = like {
+                let wanted = BTreeSet::from_iter(&like.tags);
+                planned.plan = planned.plan.only(&planned.survey, |one| wanted.contains(&tag(one)));
+            }
             let shipment = packing.pack(&planned.survey, &planned.plan)?;
             Ok((planned, shipment))
         })

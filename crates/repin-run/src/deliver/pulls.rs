@@ -85,9 +85,8 @@ impl<'a> Pulls<'a> {
     /// Says so if a person closed pull requests for all of the parcel's tags. Whoever runs `set` or
     /// `promote` is asking again.
     pub fn declined(&self, parcel: &Parcel) -> Option<Delivery> {
-        let offer =
-            parcel.offer.as_ref().filter(|_| self.destination.kind == CommitKind::Update)?;
-        let wanted = Marker::new("", &offer.tags).tags;
+        parcel.offer.as_ref().filter(|_| self.destination.kind == CommitKind::Update)?;
+        let wanted = Marker::new("", &parcel.tags).tags;
         let closed =
             self.closed.iter().filter(|pull| pull.head == parcel.branch && !pull.is_merged);
         let refused: Vec<_> =
@@ -135,7 +134,8 @@ impl<'a> Pulls<'a> {
         // A person's commit has passed no policy, so a person merges it.
         let auto_merge = options.auto_merge.filter(|_| !branch.is_edited);
         let ending = what_next(branch, auto_merge.is_some());
-        let mut wanted = Marker::new(scope, &offer.tags);
+        let tags = shipment.parcel(&branch.name).map_or(&[][..], |parcel| &parcel.tags);
+        let mut wanted = Marker::new(scope, tags);
         wanted.tags.extend(sent.tags_of(&shipment.undecided));
         wanted.state = gist(offer, &ending, options);
         wanted.merge = auto_merge
@@ -261,7 +261,7 @@ impl<'a> Pulls<'a> {
         base: &Oid,
         body: &str,
     ) -> Result<Option<RefUpdate>, DeliveryError> {
-        if Branch::inspect(self.destination, &pull.head, Some(tip), base, true)?.is_kept {
+        if Branch::inspect(self.destination, &pull.head, Some(tip), base, |_| true)?.is_kept {
             return Ok(None);
         }
         self.destination.pulls.runtime.block_on(async {

@@ -5,7 +5,8 @@ use std::thread;
 use std::time::Duration;
 
 use repin_git::{
-    Advance, Branches, CommitKind, GitError, Oid, OnConflict, Pushed, Remote, Repository, Tips,
+    Advance, Branches, Commit, CommitKind, GitError, Oid, OnConflict, Pushed, Remote, Repository,
+    Tips,
 };
 
 use super::DeliveryError;
@@ -47,11 +48,12 @@ impl Destination {
 }
 
 /// Plans from the remote's tip and delivers that plan. `plan` is called again after a lost race, and
-/// for a branch that holds a person's commits. Returns the plan that was delivered.
+/// for other branches' commits. Given a parcel, it must leave out each update that the parcel lacks.
+/// Returns the plan that was delivered.
 pub fn push<P, E: From<DeliveryError>>(
     destination: &Destination,
     scanner: &dyn Scanner,
-    mut plan: impl FnMut(&Oid) -> Result<(P, Shipment), E>,
+    mut plan: impl FnMut(&Oid, Option<&Parcel>) -> Result<(P, Shipment), E>,
 ) -> Result<(P, Delivered), E> {
     let mut run =
         Run { destination, scanner, done: BTreeMap::new(), tips: Tips::new(), pulls: None };
@@ -60,7 +62,7 @@ pub fn push<P, E: From<DeliveryError>>(
         attempt += 1;
         let (mut base, tips) = destination.fetch()?;
         run.tips = tips;
-        let (planned, mut shipment) = plan(&base)?;
+        let (planned, mut shipment) = plan(&base, None)?;
         let mut raced = Vec::new();
         let direct = shipment
             .parcel(&destination.base)
@@ -73,14 +75,15 @@ pub fn push<P, E: From<DeliveryError>>(
                 Some(tip) if tip != base => {
                     base = tip;
                     if shipment.parcels.len() > 1 {
-                        shipment = plan(&base)?.1;
+                        shipment = plan(&base, None)?.1;
                     }
                 }
                 Some(_) => {}
             }
         }
         if raced.is_empty() {
-            raced = run.push_others(&base, &shipment, &mut |tip| Ok::<_, E>(plan(tip)?.1))?;
+            raced =
+                run.push_others(&base, &shipment, &mut |tip, like| Ok::<_, E>(plan(tip, like)?.1))?;
         }
         if raced.is_empty() || attempt == MAX_ATTEMPTS {
             let why = format!(
@@ -162,7 +165,7 @@ impl<'a> Run<'a> {
         &mut self,
         base: &Oid,
         shipment: &Shipment,
-        plan: &mut impl FnMut(&Oid) -> Result<Shipment, E>,
+        plan: &mut impl FnMut(&Oid, Option<&Parcel>) -> Result<Shipment, E>,
     ) -> Result<Vec<String>, E> {
         let mut wanted: BTreeMap<&String, Option<&Parcel>> =
             shipment.push_branches.iter().map(|name| (name, None)).collect();
@@ -236,19 +239,48 @@ impl<'a> Run<'a> {
         parcel: Option<&'s Parcel>,
         base: &Oid,
         shipment: &Shipment,
-        plan: &mut impl FnMut(&Oid) -> Result<Shipment, E>,
+        plan: &mut impl FnMut(&Oid, Option<&Parcel>) -> Result<Shipment, E>,
     ) -> Result<Result<Option<Prepared<'s>>, GitError>, E> {
-        let branch = match self.inspect(name, parcel, base, shipment) {
-            Ok(branch) => branch,
+        let inspected = self.inspect(name, parcel, base, shipment);
+        let with_merge = |branch| Ok((self.as_merged(&branch, parcel, base)?, branch));
+        let (merged, mut branch) = match inspected.and_then(with_merge) {
+            Ok(found) => found,
             Err(error) => return Ok(Err(error)),
         };
+        if let Some(merged) = merged {
+            branch.downgrades = plan(&merged, None)?.downgrades;
+            branch.downgrades.retain(|one| !shipment.downgrades.contains(one));
+            branch.is_kept = !branch.downgrades.is_empty();
+        }
         let next = match (parcel, branch.tip.as_ref().filter(|_| branch.is_kept)) {
-            (Some(_), Some(tip)) => extend(self.destination, tip, plan(tip)?.parcel(name)),
+            // The branch has the rules of its own day, and it is the base's that count.
+            (Some(_), Some(tip)) => extend(self.destination, tip, plan(tip, parcel)?.parcel(name)),
             (Some(parcel), None) => branch.rebuild(self.destination, base, parcel),
             (None, None) if branch.is_ahead() => branch.replace(base.clone()),
+            (None, Some(tip)) if !branch.downgrades.is_empty() => {
+                extend(self.destination, tip, None)
+            }
             (None, _) => return Ok(Ok(None)),
         };
         Ok(next.map(|next| Some(Prepared { branch, parcel, next })))
+    }
+
+    /// A push branch may be deployed, so before its tags are replaced they are weighed by the base's
+    /// rules. This gives the commit that has both.
+    fn as_merged(
+        &self,
+        branch: &Branch,
+        parcel: Option<&Parcel>,
+        base: &Oid,
+    ) -> Result<Option<Oid>, GitError> {
+        let Destination { repository, kind, .. } = self.destination;
+        let is_replaced = *kind == CommitKind::Update && branch.is_ahead() && !branch.is_kept;
+        match &branch.tip {
+            Some(tip) if is_replaced && parcel.is_none_or(|parcel| parcel.offer.is_none()) => {
+                repository.merged(tip, base)
+            }
+            _ => Ok(None),
+        }
     }
 
     fn inspect(
@@ -268,6 +300,7 @@ impl<'a> Run<'a> {
             Some(pulls) => pulls.is_decided(name, shipment),
             None => shipment.undecided.is_empty(),
         };
+        let is_decided = |commit: &Commit| is_decided && shipment.serves(commit);
         let tip = self.tips.get(name);
         let mut branch = Branch::inspect(self.destination, name, tip, base, is_decided)?;
         if !is_own && tip.is_some() && !branch.is_kept {
@@ -314,6 +347,7 @@ impl<'a> Run<'a> {
                 None => State::Unchanged,
             };
             let mut delivery = Delivery::new(&branch.name, state).at(&next.tip);
+            delivery.notes.extend(branch.downgrades.iter().cloned());
             if branch.is_edited {
                 delivery.notes.push(
                     "it holds commits that are not repin's, so it does not follow its base".into(),

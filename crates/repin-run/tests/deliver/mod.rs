@@ -57,8 +57,7 @@ fn plan(destination: &Destination, commit: &Oid, wishes: &[Wish]) -> Shipment {
             author: None,
             signing_key: None,
         };
-        let offer =
-            branch.starts_with("repin/").then(|| Offer { title, plan: Default::default(), tags });
+        let offer = branch.starts_with("repin/").then(|| Offer { title, plan: Default::default() });
         shipment.proposes |= offer.is_some();
         shipment.push_branches.extend(offer.is_none().then(|| branch.clone()));
         if !splices.is_empty() {
@@ -66,6 +65,7 @@ fn plan(destination: &Destination, commit: &Oid, wishes: &[Wish]) -> Shipment {
             shipment.parcels.push(Parcel {
                 branch,
                 edits,
+                tags,
                 commit,
                 refspecs: Vec::new(),
                 push_options: Vec::new(),
@@ -82,7 +82,7 @@ fn run_with(
     wishes: &[Wish],
     mut adjust: impl FnMut(&mut Shipment),
 ) -> Delivered {
-    let planner = |commit: &Oid| {
+    let planner = |commit: &Oid, _: Option<&Parcel>| {
         let mut shipment = plan(destination, commit, wishes);
         adjust(&mut shipment);
         Ok::<_, DeliveryError>(((), shipment))

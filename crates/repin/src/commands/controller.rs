@@ -63,6 +63,12 @@ pub struct Controller {
     /// Render Helm charts, with the `helm` on PATH
     #[arg(long, default_value = "false")]
     enable_helm: bool,
+    /// The cluster to serve [default: kubectl's, or the pod's]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context [default: its current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
     /// The controller's own namespace [default: that of the pod or the kubeconfig, else flux-system]
     #[arg(long, value_name = "NAME", env = "RUNTIME_NAMESPACE")]
     namespace: Option<String>,
@@ -236,6 +242,8 @@ impl Controller {
         let cache =
             self.storage_path.clone().or_else(|| Some(repin_git::user_cache()?.join("tenants")));
         Ok(Settings {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.context.clone(),
             namespace: self.namespace.as_deref().and_then(given),
             all_namespaces: self.watch_all_namespaces,
             only: self.only.map(|only| match only {

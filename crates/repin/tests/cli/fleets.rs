@@ -20,7 +20,7 @@ pub fn own_sync(name: &str, path: &str, more: &str) -> String {
     sync(name, "flux-system", path, more)
 }
 
-fn automation(source: &str, path: &str) -> String {
+pub fn automation(source: &str, path: &str) -> String {
     format!(
         "---\napiVersion: image.toolkit.fluxcd.io/v1\nkind: ImageUpdateAutomation\n\
          metadata: {{name: images, namespace: apps}}\nspec:\n  \

@@ -274,3 +274,23 @@ fn a_first_digest_that_a_person_commits_holds_back_no_later_one() {
         assert!(repo.read("staging/kustomization.yaml").contains(&digest(name)));
     }
 }
+
+#[test]
+fn an_override_that_a_person_removed_from_a_middle_layer_stays_removed() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let layer = "resources: [../base]\n";
+    for folder in ["staging", "production"] {
+        repo.write(&format!("{folder}/kustomization.yaml"), "resources: [../region]\n");
+    }
+    repo.write(
+        "region/kustomization.yaml",
+        format!("{layer}images: [{{name: {APP}, newTag: 0.9.0}}]\n"),
+    )
+    .write("repin.yaml", format!("images: [{{image: {APP}, semver: 1.x}}]\n"))
+    .commit("Set up");
+    assert_eq!(repo.json("update --commit").exits(0).changes().len(), 1);
+    repo.write("region/kustomization.yaml", layer).commit("Back to the base's tag");
+    let ran = repo.json("plan").exits(0);
+    assert_eq!((ran.changes().len(), ran.findings()), (0, vec!["held base/all.yaml:11".into()]));
+}

@@ -3,6 +3,7 @@
 
 mod adoption;
 mod argocd;
+mod breakage;
 mod charts;
 mod controller;
 mod delivery;

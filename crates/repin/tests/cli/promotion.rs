@@ -282,3 +282,40 @@ fn a_folders_last_part_names_it_unless_two_have_that() {
     repo.write("us/canary/kustomization.yaml", "resources: [../../base]\n");
     repo.json(&format!("set {APP}:1.0.0 --in canary")).exits(2);
 }
+
+#[test]
+fn from_ref_carries_the_digest_beside_a_marked_tag() {
+    let entry = |tag: &str, has_digest: bool| {
+        let digest =
+            if has_digest { format!("  digest: {}\n", digest(tag)) } else { String::new() };
+        let mark = marker("apps:app:tag");
+        format!("resources: [../base]\nimages:\n- name: {APP}\n  newTag: {tag} {mark}\n{digest}")
+    };
+    for has_digest in [true, false] {
+        let sandbox = Sandbox::new();
+        let repo = overlays(&sandbox);
+        repo.write("production/kustomization.yaml", entry("1.0.0", has_digest)).commit("Set up");
+        repo.git(&["switch", "-c", "release"]);
+        repo.write("production/kustomization.yaml", entry("1.1.0", true)).commit("Release");
+        repo.git(&["switch", "main"]);
+        repo.json("promote --from-ref release").exits(0);
+        assert_eq!(deployed(&repo, "production")[0], format!("app:1.1.0@{}", digest("1.1.0")));
+    }
+}
+
+#[test]
+fn a_patch_by_position_fails_once_another_container_takes_the_place() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let pod = |first: &str| {
+        format!(
+            "apiVersion: example.com/v1\nkind: Runner\nmetadata: {{name: a}}\n\
+             spec:\n  steps:\n{first}  - name: main\n    image: {APP}:1.0.0\n"
+        )
+    };
+    repo.write("base/all.yaml", pod(""));
+    repo.json(&format!("set {APP}:1.1.0 --in production")).exits(0);
+    assert_eq!(deployed(&repo, "production"), ["app:1.1.0"]);
+    repo.write("base/all.yaml", pod("  - name: proxy\n    image: envoy:1\n"));
+    assert!(repo.json("check").exits(1).findings()[0].starts_with("render-failed production/"));
+}

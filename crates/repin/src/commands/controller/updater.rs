@@ -17,7 +17,7 @@ pub struct Updater {
     /// Image Updater's registries.conf
     #[arg(long, value_name = "FILE", default_value = "/app/config/registries.conf")]
     registries_conf_path: PathBuf,
-    /// Where Argo CD runs [default: the controller's namespace]
+    /// Where Argo CD runs [default: the controller's namespace if it has one, else argocd]
     #[arg(long, value_name = "NAME", env = "ARGOCD_NAMESPACE")]
     argocd_namespace: Option<String>,
     /// Serve the Applications of these namespaces, with commas between them; empty for the controller's

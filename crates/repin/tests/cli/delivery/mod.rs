@@ -1,5 +1,6 @@
 //! Commits, pushes and pull requests, through the program.
 
+mod branches;
 mod checkout;
 mod crowd;
 mod pulls;

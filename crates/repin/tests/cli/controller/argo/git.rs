@@ -84,6 +84,19 @@ fn a_pull_request_stays_the_same_one_as_applications_come() {
 }
 
 #[test]
+fn a_fixed_write_branch_is_pushed_to() {
+    let sandbox = Sandbox::new();
+    let shop = Shop::new(&sandbox, "write-branch");
+    shop.push_app("web");
+    let updater = shop.updater("images", to_git(json!({"branch": "main:updates"})));
+    shop.apply(&[shop.application("web", json!({})), updater]);
+    shop.says("images", "updates are on branch 'updates'");
+    let changed = shop.fetched("diff --name-only origin/main origin/updates");
+    assert_eq!(changed, "web/.argocd-source-web.yaml");
+    assert!(!shop.events().contains("ImagesUpdated"));
+}
+
+#[test]
 fn ssh_needs_a_known_host_and_a_rotated_secret_counts() {
     let (sandbox, gitea) = (Sandbox::new(), Gitea::shared());
     let shop = Shop::new(&sandbox, "ssh");

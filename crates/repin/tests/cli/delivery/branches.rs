@@ -1,0 +1,80 @@
+//! A push branch that holds updates already.
+
+use repin_testkit::git::{Repo, Sandbox, run};
+
+use super::{fleet, report, states, tag, update};
+
+const TO_UP: [&str; 2] = ["--push-branch", "up"];
+
+/// `up` has `app` and `db` at 1.2.0.
+fn ahead(sandbox: &Sandbox) -> Repo<'_> {
+    let repo = fleet(sandbox, &sandbox.bare("remote").url(), &["app", "db"]);
+    run(&mut update(&repo, &[("app", 2), ("db", 2)], &TO_UP));
+    repo
+}
+
+fn edit_policy(repo: &Repo, old: &str, new: &str) {
+    repo.write("apps/app/app.yaml", repo.read("apps/app/app.yaml").replace(old, new));
+    repo.commit("Edit the policy");
+    repo.git(&["push", "--quiet"]);
+}
+
+fn tags(repo: &Repo) -> [String; 2] {
+    ["app", "db"].map(|app| tag(repo, "up", app))
+}
+
+#[test]
+fn a_suspended_policy_leaves_its_update_on_the_branch() {
+    let sandbox = Sandbox::new();
+    let repo = ahead(&sandbox);
+    edit_policy(&repo, "  imageRepositoryRef", "  suspend: true\n  imageRepositoryRef");
+    run(&mut update(&repo, &[("app", 3), ("db", 3)], &TO_UP));
+    assert_eq!(tags(&repo), ["1.2.0", "1.3.0"]);
+}
+
+#[test]
+fn a_tag_that_vanishes_stays_until_the_policy_is_narrowed() {
+    let sandbox = Sandbox::new();
+    let repo = ahead(&sandbox);
+    for newest in [[("app", 0), ("db", 0)], [("app", 1), ("db", 2)]] {
+        let said = report(&mut update(&repo, &newest, &TO_UP));
+        assert!(said["delivery"].to_string().contains("1.2.0 outranks"), "{said}");
+        assert_eq!(tags(&repo), ["1.2.0", "1.2.0"]);
+    }
+    edit_policy(&repo, "'1.x'", "'<1.2.0'");
+    run(&mut update(&repo, &[("app", 1), ("db", 2)], &TO_UP));
+    assert_eq!(tags(&repo), ["1.1.0", "1.2.0"]);
+}
+
+/// Gives the commit that `up` is at afterwards.
+fn add_a_note(repo: &Repo) -> String {
+    repo.git(&["fetch", "--quiet"]);
+    repo.git(&["switch", "--quiet", "up"]);
+    repo.write("NOTE", "By hand\n").commit("Add a note");
+    repo.git(&["push", "--quiet"]);
+    repo.git(&["switch", "--quiet", "main"]);
+    repo.git(&["rev-parse", "up"])
+}
+
+#[test]
+fn a_branch_with_a_persons_commit_goes_by_the_bases_policies() {
+    let sandbox = Sandbox::new();
+    let repo = ahead(&sandbox);
+    add_a_note(&repo);
+    edit_policy(&repo, "'1.x'", "'<1.3.0'");
+    run(&mut update(&repo, &[("app", 3), ("db", 3)], &TO_UP));
+    assert_eq!(tags(&repo), ["1.2.0", "1.3.0"]);
+}
+
+#[test]
+fn a_squashed_branch_follows_its_base_though_that_has_moved_on() {
+    let sandbox = Sandbox::new();
+    let repo = ahead(&sandbox);
+    let noted = add_a_note(&repo);
+    repo.git(&["merge", "--quiet", "--squash", &noted]);
+    repo.commit("Update app and db [repin] (#1)");
+    edit_policy(&repo, ":1.2.0 ", ":1.2.1 ");
+    assert_eq!(states(&mut update(&repo, &[("app", 3), ("db", 2)], &TO_UP)), ["pushed"]);
+    assert_eq!(tags(&repo), ["1.3.0", "1.2.0"]);
+    assert_eq!(repo.git(&["rev-parse", "origin/up^"]), repo.git(&["rev-parse", "main"]));
+}
