@@ -24,7 +24,7 @@ use super::routes::Load;
 use super::status::{Moved, Outcome, updates};
 use crate::Object;
 
-/// After a write that was refused, or that met a newer Application.
+/// After a write, whether it was made, was refused or met a newer Application.
 const RETRY: Duration = Duration::from_secs(5);
 
 /// Dropping it ends the work.
@@ -155,7 +155,11 @@ impl Turns {
         for (name, application) in &load.applications {
             let Some(edit) = edits.get(application.file().as_str()) else { continue };
             match self.write(application, edit).await {
-                Ok(Write::Done) => continue,
+                // If it is undone at once, the Application looks unchanged and wakes nobody.
+                Ok(Write::Done) => {
+                    is_done = false;
+                    continue;
+                }
                 Ok(Write::Stale) => is_done = false,
                 Ok(Write::Undone) => outcome.fail(
                     Some(name),
