@@ -78,7 +78,10 @@ impl Addresses {
     }
 
     /// All whose address starts so, each with the rest of its address.
-    fn below<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Text)> {
+    pub(crate) fn below<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = (&'a str, &'a Text)> {
         self.values
             .range(prefix.to_owned()..)
             .map_while(move |(address, text)| Some((address.strip_prefix(prefix)?, text)))

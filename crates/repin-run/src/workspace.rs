@@ -175,6 +175,8 @@ impl History for Commits<'_> {
                     .transpose()
                     .map_err(explain)
             };
+            let tree = OnceLock::new();
+            let open = || self.repository.tree(commit.parents.first()?, TreeName::here()).ok();
             let name = format!("{:.7} (\"{}\")", commit.id.as_str(), commit.subject());
             let paths = commit.files.iter().map(|file| &file.path).collect();
             if visit(&Revision {
@@ -183,6 +185,7 @@ impl History for Commits<'_> {
                 is_update: commit.is_update(&self.authors),
                 paths,
                 before: &before,
+                tree_before: &|| tree.get_or_init(open).clone(),
             })
             .is_break()
             {

@@ -1,5 +1,6 @@
 //! A person's change stands. What counts as one is read from history, in one walk for all pins.
 
+mod dropped;
 mod places;
 mod state;
 mod trail;
@@ -9,7 +10,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use repin_policy::{Choice, Facts, Need, Policy, Subject};
-use repin_source::{File, TreePath};
+use repin_source::{File, Tree, TreePath};
 use rustc_hash::FxHashMap;
 
 use crate::draft::Step;
@@ -44,6 +45,8 @@ pub struct Revision<'a> {
     pub paths: Vec<&'a TreePath>,
     /// Reads the file with this index in `paths` as it was before; `None` where it was not there.
     pub before: &'a dyn Fn(usize) -> Result<Option<Arc<File>>, String>,
+    /// All files as they were before it.
+    pub tree_before: &'a dyn Fn() -> Option<Tree>,
 }
 
 /// For a folder that is not in Git.

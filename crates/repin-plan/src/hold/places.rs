@@ -43,6 +43,12 @@ pub(super) fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
             reading,
             tags,
             digest,
+            plain_image: match &step.unit.holder {
+                Holder::Deployed(target) if is_plain(&target.image.values) => {
+                    Some(target.reference().name.into())
+                }
+                _ => None,
+            },
             roots: roots.unwrap_or_default(),
             policy: named.sources.iter().filter(|span| span.is_here()).map(Place::at).collect(),
             named,
@@ -54,6 +60,10 @@ pub(super) fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
         }
     });
     each.collect()
+}
+
+fn is_plain(values: &[Text]) -> bool {
+    values.iter().all(|value| value.step().is_none())
 }
 
 fn of_pins<'a>(pins: impl Iterator<Item = &'a Pin>) -> Places {
@@ -154,7 +164,7 @@ fn removed_overrides(survey: &Survey, deployment: &Deployment, values: &[Text]) 
     );
 
     // While nothing overrides the value, any layer that it passes through may have done so before.
-    if values.iter().all(|value| value.step().is_none()) {
+    if is_plain(values) {
         let files =
             deployment.render.reads.files().filter(|path| FILE_NAMES.contains(&path.name()));
         let own = own_kustomization(survey, deployment);

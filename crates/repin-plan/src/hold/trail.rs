@@ -61,6 +61,8 @@ pub(super) struct Trail<'a> {
     /// The first of these that has a value decides the tag.
     pub tags: Vec<Place>,
     pub digest: Option<Place>,
+    /// The image's name, where a rule is for it and nothing overrides it now.
+    pub plain_image: Option<String>,
     /// The files that make its deployment. A commit that adds one writes the value for the first time.
     pub roots: Vec<TreePath>,
     /// Where the policy is written.

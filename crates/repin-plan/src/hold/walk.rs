@@ -4,13 +4,14 @@ use std::ops::ControlFlow;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use repin_kustomize::FILE_NAMES;
 use repin_source::{Span, TreePath};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::places::trails;
 use super::state::{Difference, State, States};
 use super::trail::{Changed, Place, Renames, Trail};
-use super::{History, Past, Revision, Version};
+use super::{History, Past, Revision, Version, dropped};
 use crate::address::Addresses;
 use crate::draft::Step;
 use crate::{Named, Survey};
@@ -129,7 +130,19 @@ impl Walk<'_> {
                 trail.follow_renames(&self.now, &after, &earlier);
                 (trail.version(&self.now, &earlier, &trail.former), new)
             });
-            let (old, new) = step.unwrap_or_default();
+            let (mut old, new) = step.unwrap_or_default();
+            if let Some(image) =
+                trail.plain_image.as_ref().filter(|_| !revision.is_update && old == new)
+            {
+                let layers = before.iter().filter(|(path, _)| {
+                    FILE_NAMES.contains(&path.name())
+                        && trail.places().any(|place| place.path() == *path)
+                });
+                let mut lost = layers.flat_map(|(path, earlier)| {
+                    dropped::versions(image, (earlier, &after(path)), revision.tree_before)
+                });
+                old = lost.next().or(old);
+            }
             let is_added = |root| earlier(root).file.is_none() && after(root).file.is_some();
             let is_first = trail.roots.iter().any(is_added);
             match old {

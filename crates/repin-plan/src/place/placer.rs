@@ -265,8 +265,9 @@ impl<'a> Placer<'a> {
             Part::Tag,
             splice.text.get(value.clone()).unwrap_or_default().to_owned(),
         );
+        let old = wish.target.reference();
         Change {
-            old: wish.target.reference().tag.unwrap_or_default().to_owned(),
+            old: old.tag.or(old.digest).unwrap_or_default().to_owned(),
             is_override: true,
             ..change
         }

@@ -276,6 +276,39 @@ fn a_first_digest_that_a_person_commits_holds_back_no_later_one() {
 }
 
 #[test]
+fn a_patch_or_component_that_a_person_removed_stays_removed() {
+    let patch = workload("app", &format!("{APP}:0.9.0"));
+    let inline = format!("patches:\n- patch: |\n    {}\n", patch.replace('\n', "\n    "));
+    let entry = format!("kind: Component\nimages: [{{name: {APP}, newTag: 0.9.0}}]\n");
+    for (named, component) in [
+        ("patches: [{path: own/patch.yaml}]\n", ""),
+        (&inline, ""),
+        ("components: [own]\n", &entry),
+        ("components: [own]\n", "kind: Component\npatches: [{path: patch.yaml}]\n"),
+    ] {
+        let sandbox = Sandbox::new();
+        let repo = overlays(&sandbox);
+        let layer = "resources: [../base]\n";
+        repo.write("staging/kustomization.yaml", format!("{layer}{named}"))
+            .write("staging/own/patch.yaml", &patch)
+            .write(
+                "repin.yaml",
+                format!("images: [{{image: {APP}, in: [staging], semver: 1.x}}]\n"),
+            );
+        if !component.is_empty() {
+            repo.write("staging/own/kustomization.yaml", component);
+        }
+        repo.commit("Set up");
+        repo.json("update --commit").exits(0);
+        assert_eq!(deployed(&repo, "staging")[0], "app:1.1.0");
+        repo.git(&["rm", "-r", "staging/own"]);
+        repo.write("staging/kustomization.yaml", layer).commit("Back to the base's tag");
+        assert_eq!(repo.json("plan").exits(0).findings(), ["held base/all.yaml:11"], "{named}");
+        assert_eq!(repo.tags(APP, &["1.2.0"]).json("plan").exits(0).changes().len(), 1);
+    }
+}
+
+#[test]
 fn an_override_that_a_person_removed_from_a_middle_layer_stays_removed() {
     let sandbox = Sandbox::new();
     let repo = overlays(&sandbox);
