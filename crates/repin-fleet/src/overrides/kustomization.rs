@@ -1,5 +1,6 @@
 //! Overrides in what reads like a kustomization: the file itself, or the `spec` of a Flux Kustomization.
 
+use repin_source::{Text, Writer};
 use repin_yaml::Node;
 
 use super::document::{Document, remove, replace};
@@ -99,10 +100,14 @@ impl Layer {
     fn add_patch(&self, render: &Render, object: &Object, body: Draft) -> Option<Change> {
         let (id, affix) =
             (&object.id, |key| self.0.get(&[key]).and_then(Node::as_str).unwrap_or_default());
-        // Patches run before this layer's own prefix and suffix.
-        let name = id.name.strip_prefix(affix("namePrefix")).unwrap_or(&id.name);
+        // Patches run before substitution, and before this layer's own prefix and suffix.
+        let step = object.node.text_at(&["metadata", "name"]).and_then(Text::step);
+        let written = step.filter(|step| step.writer == Writer::Substitution);
+        let name = written.and_then(|step| step.replaced.as_deref()).unwrap_or(&id.name);
+        let name = name.strip_prefix(affix("namePrefix")).unwrap_or(name);
         let name = name.strip_suffix(affix("nameSuffix")).unwrap_or(name);
-        let mut target = vec![("kind", Draft::text(&id.kind)), ("name", Draft::text(name))];
+        let pattern = name.replace('$', "[$]").replace('{', "[{]").replace('}', "[}]");
+        let mut target = vec![("kind", Draft::text(&id.kind)), ("name", Draft::text(&pattern))];
         if render.applied().any(|other| {
             (&other.id.kind, &other.id.name) == (&id.kind, &id.name) && other.id != *id
         }) {

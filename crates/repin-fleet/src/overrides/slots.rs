@@ -94,6 +94,15 @@ impl Request<'_> {
             }
         });
         found.sort_by_key(|(rank, _)| *rank);
+        // An alias puts one origin under several keys, and an override must set each of them.
+        let aliased: Vec<_> = found
+            .iter()
+            .filter(|(rank, _)| *rank == 0)
+            .filter_map(|(_, set)| set.clone())
+            .collect();
+        if aliased.len() > 1 {
+            found.insert(1, (0, Some(aliased.concat())));
+        }
         let path = |path: &Option<Text>| keys(path.as_ref()?).ok();
         let named = match (path(&paths.whole), path(&paths.tag)) {
             (Some(whole), _) => Some(self.whole(&whole, running.name)),

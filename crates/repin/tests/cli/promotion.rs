@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use repin_testkit::git::{Repo, Sandbox, run};
 
+use crate::fleets::own_sync;
 use crate::rules::{deployed, overlays};
 use crate::support::{Repin, digest, marker, policy, workload};
 
@@ -318,4 +319,24 @@ fn a_patch_by_position_fails_once_another_container_takes_the_place() {
     assert_eq!(deployed(&repo, "production"), ["app:1.1.0"]);
     repo.write("base/all.yaml", pod("  - name: proxy\n    image: envoy:1\n"));
     assert!(repo.json("check").exits(1).findings()[0].starts_with("render-failed production/"));
+}
+
+#[test]
+fn a_shared_release_is_overridden_under_each_alias_and_by_its_written_name() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    let release = format!(
+        "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {{name: 'app-${{env}}'}}\n\
+         spec:\n  chartRef: {{kind: OCIRepository, name: app}}\n  values:\n    \
+         main: {{image: &image {{repository: {APP}, tag: 1.0.0}}}}\n    jobs: {{image: *image}}\n"
+    );
+    let sync =
+        |name| own_sync(name, "base", &format!("postBuild: {{substitute: {{env: {name}}}}}"));
+    let syncs = own_sync("flux-system", "cluster", "") + &sync("dev") + &sync("live");
+    repo.write("base/release.yaml", &release).write("cluster/sync.yaml", syncs).tags(APP, &[]);
+    repo.json(&format!("set {APP}:1.1.0 --in dev")).exits(0);
+    let count = |name: &str| {
+        repo.repin(&format!("render --in {name}")).exits(0).stdout.matches("1.1.0").count()
+    };
+    assert_eq!([count("dev"), count("live")], [2, 0]);
 }

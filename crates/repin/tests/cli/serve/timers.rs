@@ -100,3 +100,16 @@ fn one_pull_request_follows_the_tags_and_is_pending_on_the_page() {
     assert!(pulls[0]["title"].as_str().unwrap().contains("1.2.0") && pulls[1].is_null(), "{pulls}");
     assert_eq!(daemon.metric("repin_commits_total"), 2.0);
 }
+
+#[test]
+fn the_findings_of_a_change_that_is_pushed_are_logged() {
+    let (sandbox, registry) = (Sandbox::new(), Registry::start());
+    registry.seed("api", ["1.0.0", "1.1.0"]);
+    let image = format!("{}/api", registry.host());
+    let fleet = Fleet::new(&sandbox, std::slice::from_ref(&image));
+    let fixed = format!("resources: [app.yaml]\nimages: [{{name: '{image}', newTag: 1.0.0}}]\n");
+    fleet.checkout.write("api/kustomization.yaml", fixed);
+    fleet.push("Override the tag");
+    let daemon = fleet.serve("--interval 1h");
+    assert!(fleet.has("api:1.1.0") && daemon.log().contains("shadowed-pin"), "{}", daemon.log());
+}
