@@ -31,6 +31,10 @@ fn replace(before: &Text, tag: &str, edited: impl Fn(Splice) -> Text) {
     let is_pin = |site: &Site| site.role != Role::Key && is_tag(&site.text);
     for (index, site) in old.iter().enumerate().filter(|(_, site)| is_pin(site)).take(8) {
         let Some(span) = site.text.exact_span() else { continue };
+        // A tab may start the next line only after a value without quotes. Proof refuses that edit.
+        if before[span.range().end..].chars().take_while(|c| c.is_whitespace()).any(|c| c == '\t') {
+            continue;
+        }
         let new = sites(&edited(Editor::of(span.file()).replace(&span, tag).splice));
         let mut expected: Vec<&str> = old.iter().map(|site| site.text.as_str()).collect();
         expected[index] = tag;

@@ -340,3 +340,13 @@ fn a_shared_release_is_overridden_under_each_alias_and_by_its_written_name() {
     };
     assert_eq!([count("dev"), count("live")], [2, 0]);
 }
+
+#[test]
+fn quotes_that_would_strand_a_tab_on_the_next_line_are_not_written() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let own = format!("resources: [../base]\nimages:\n- name: {APP}\n  newTag: v1\n   \t\n");
+    repo.write("staging/kustomization.yaml", own);
+    repo.json(&format!("set {APP}:1.10 --in staging --exit-zero")).exits(0);
+    assert_eq!(deployed(&repo, "staging")[0], "app:v1");
+}
