@@ -20,7 +20,8 @@ libfuzzer_sys::fuzz_target!(init: allow_caught_panics(), |input: &str| {
     let Ok([document, ..]) = parsed.all() else { return };
     replace(&before, tag, edited);
     // Otherwise a block scalar at the end gains the line end that a new line needs before it.
-    if yaml.ends_with('\n') {
+    // A carriage return on its own ends a line only for YAML, and proof refuses what that spoils.
+    if yaml.ends_with('\n') && !yaml.replace("\r\n", "").contains('\r') {
         insert(document, tag, edited);
     }
 });

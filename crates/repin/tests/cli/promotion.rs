@@ -342,11 +342,14 @@ fn a_shared_release_is_overridden_under_each_alias_and_by_its_written_name() {
 }
 
 #[test]
-fn quotes_that_would_strand_a_tab_on_the_next_line_are_not_written() {
-    let sandbox = Sandbox::new();
-    let repo = overlays(&sandbox);
-    let own = format!("resources: [../base]\nimages:\n- name: {APP}\n  newTag: v1\n   \t\n");
-    repo.write("staging/kustomization.yaml", own);
-    repo.json(&format!("set {APP}:1.10 --in staging --exit-zero")).exits(0);
-    assert_eq!(deployed(&repo, "staging")[0], "app:v1");
+fn an_edit_that_stray_white_space_would_spoil_is_not_written() {
+    let tab = format!("resources: [../base]\nimages:\n- name: {APP}\n  newTag: v1\n   \t\n");
+    for own in [&tab, "# note\rresources: [../base]\n"] {
+        let sandbox = Sandbox::new();
+        let repo = overlays(&sandbox);
+        repo.write("staging/kustomization.yaml", own);
+        let set = repo.json(&format!("set {APP}:1.10 --in staging")).exits(1);
+        assert!(set.findings()[0].starts_with("breaks-render staging/"), "{set:?}");
+        assert_eq!(repo.read("staging/kustomization.yaml"), own);
+    }
 }
