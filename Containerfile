@@ -1,4 +1,4 @@
-FROM docker.io/library/rust:1.95-trixie AS build
+FROM docker.io/library/rust:1.100-trixie AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked --package repin

@@ -147,7 +147,7 @@ impl Argo {
             store.in_namespace(&namespace).into_iter().filter(|one| !one.is_deleted).collect()
         };
         let applications = present(&self.applications);
-        let updaters = self.updaters.as_ref().map(present).unwrap_or_default();
+        let updaters = self.updaters.as_ref().map_or_default(present);
         let (argo, claiming) = (Arc::clone(self), updaters.clone());
         let sorting = tokio::task::spawn_blocking(move || {
             routes::sort(&applications, &claiming, argo.home(), |one| argo.core.serves(one))

@@ -192,7 +192,7 @@ impl Cluster {
     }
 
     fn require_lease(&self) -> Result<(), ApiError> {
-        self.term.is_held().then_some(()).ok_or(ApiError::NotLeader)
+        self.term.is_held().ok_or(ApiError::NotLeader)
     }
 
     async fn turn(&self) -> Option<SemaphorePermit<'_>> {

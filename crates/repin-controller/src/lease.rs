@@ -49,7 +49,7 @@ impl repin_git::Fence for Term {
 /// The name that Flux gives a controller's lease, which differs from shard to shard.
 pub(crate) fn name_for_shard(name: &str, selector: Option<&str>) -> String {
     match selector {
-        Some(selector) => format!("{name}-{:.8}", format!("{:x}", Sha256::digest(selector))),
+        Some(selector) => format!("{name}-{}", hex::encode(&Sha256::digest(selector)[..4])),
         None => name.to_owned(),
     }
 }

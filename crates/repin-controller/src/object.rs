@@ -83,7 +83,7 @@ impl Object {
         let edited = edits.filter_map(|edit| edit.time).max();
         let edited = edited.filter(|time| Some(time) > metadata.creation_timestamp.as_ref());
         let edited = edited.map(|time| json!({"time": time, "fieldsV1": {"f:spec": {}}}));
-        let mut take = |field| data.get_mut(field).map(Value::take).unwrap_or_else(|| json!({}));
+        let mut take = |field| data.get_mut(field).map_or_else(|| json!({}), Value::take);
         let written = json!({
             "apiVersion": kind.api_version,
             "kind": kind.kind,

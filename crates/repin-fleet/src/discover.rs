@@ -66,8 +66,7 @@ impl Search<'_> {
         let mut checkouts = self.world.checkouts.iter().enumerate();
         let found = checkouts.find_map(|(index, checkout)| {
             let prefix = checkout.tree.name().qualify(&TreePath::root()) + "/";
-            let folder =
-                flux::folder(settings.path.strip_prefix(&prefix).unwrap_or(&settings.path));
+            let folder = flux::folder(settings.path.trim_prefix(&prefix));
             checkout.tree.is_folder(&folder).then_some((index, folder))
         });
         found.unwrap_or_else(|| (0, flux::folder(&settings.path)))

@@ -201,7 +201,7 @@ fn template(
                 ))));
             }
         };
-        let blamed = chart.as_ref().map(|chart| blamed(chart, &message)).unwrap_or_default();
+        let blamed = chart.as_ref().map_or_default(|chart| blamed(chart, &message));
         let place = blamed.first().map(|(_, span)| span.clone()).filter(Span::is_here);
         if let (Some((path, _)), Some(chart)) = (blamed.first(), &mut chart)
             && lacks_subcharts

@@ -91,7 +91,7 @@ fn hash(message: &str, differences: &[Difference]) -> String {
             hasher.update(format!("\0{}", object.unwrap_or_default()));
         }
     }
-    format!("{:x}", hasher.finalize())[..20].to_owned()
+    hex::encode(&hasher.finalize()[..10])
 }
 
 /// Whether a commit is an update by repin, Flux or Image Updater, or a squash of some.
@@ -115,7 +115,7 @@ pub(crate) fn is_update(message: &str, author: &Identity, emails: &[&str]) -> bo
 
 /// A revert quotes the subject of what it undoes, and a forge may quote that again or add its message.
 fn undoes(subject: &str, message: &str) -> bool {
-    let subject = subject.strip_prefix("Merge pull request '").unwrap_or(subject).to_lowercase();
+    let subject = subject.trim_prefix("Merge pull request '").to_lowercase();
     let first_word = subject.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
     UNDOING.iter().any(|word| *word == first_word || subject.contains(&format!("{word} \"")))
         || subject.starts_with("roll back")

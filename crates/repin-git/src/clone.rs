@@ -221,5 +221,5 @@ fn absolute(path: &Path) -> Result<PathBuf> {
 }
 
 fn key(text: &str) -> String {
-    format!("{:x}", Sha256::digest(text))[..32].to_owned()
+    hex::encode(&Sha256::digest(text)[..16])
 }

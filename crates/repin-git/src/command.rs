@@ -228,7 +228,7 @@ impl Call {
     }
 
     pub fn text(&mut self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes()?).into_owned())
+        Ok(String::from_utf8_lossy_owned(self.bytes()?))
     }
 
     /// For the commands that say "no" with status 1.

@@ -76,7 +76,7 @@ impl<R: BufRead> Fields<R> {
     }
 
     fn text(&mut self) -> Result<String> {
-        Ok(String::from_utf8_lossy(&self.bytes()?).into_owned())
+        Ok(String::from_utf8_lossy_owned(self.bytes()?))
     }
 
     fn peek(&mut self) -> Result<Option<u8>> {

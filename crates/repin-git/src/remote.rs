@@ -191,9 +191,8 @@ impl Repository {
     /// Asks the remote which branch is its default. `None` when it is empty.
     pub fn default_branch(&self, remote: &Remote) -> Result<Option<String>> {
         let listing = self.list_remote(remote, &["--symref"], &["HEAD"])?;
-        let branch = |line: &str| {
-            line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD").map(str::to_owned)
-        };
+        let branch =
+            |line: &str| line.strip_circumfix("ref: refs/heads/", "\tHEAD").map(str::to_owned);
         Ok(listing.lines().find_map(branch))
     }
 
@@ -212,7 +211,7 @@ impl Repository {
         self.create_if_missing()?;
         let mut call = self.git.command("ls-remote");
         call.args(options).args(["--", remote.name()]).args(patterns);
-        Ok(String::from_utf8_lossy(&self.reach(remote, &mut call)?.success()?).into_owned())
+        Ok(String::from_utf8_lossy_owned(self.reach(remote, &mut call)?.success()?))
     }
 
     /// Runs a command that talks to the remote.

@@ -93,6 +93,6 @@ impl Store for CommitStore {
     }
 
     fn read_link(&self, link: &TreePath) -> io::Result<String> {
-        Ok(String::from_utf8_lossy(&self.read(link)?).into_owned())
+        Ok(String::from_utf8_lossy_owned(self.read(link)?))
     }
 }

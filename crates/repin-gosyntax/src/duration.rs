@@ -42,7 +42,7 @@ fn go_unit(unit: &str) -> Option<u64> {
 }
 
 fn parse(text: &str, nanoseconds_of: impl Fn(&str) -> Option<u64>) -> Option<Duration> {
-    let mut rest = text.strip_prefix('+').unwrap_or(text);
+    let mut rest = text.trim_prefix('+');
     if rest == "0" {
         return Some(Duration::ZERO);
     }

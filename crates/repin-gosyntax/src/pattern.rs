@@ -115,7 +115,7 @@ impl Pattern {
                 rest = after;
             } else {
                 pieces.push(Piece::Literal(&rest[..=before.len()]));
-                rest = after.strip_prefix('$').unwrap_or(after);
+                rest = after.trim_prefix('$');
             }
         }
         pieces.push(Piece::Literal(rest));

@@ -90,7 +90,7 @@ fn terms(alternative: &str) -> Result<Vec<Term>, String> {
         if rest.is_empty() {
             return Ok(terms);
         }
-        rest = rest.strip_prefix(',').unwrap_or(rest).trim_ascii_start();
+        rest = rest.trim_prefix(',').trim_ascii_start();
     }
 }
 

@@ -24,7 +24,7 @@ impl<'a> Version<'a> {
 
 /// The dotted numbers, unchecked, and the pre-release and metadata if they are well formed.
 pub(crate) fn split(text: &str) -> Option<(&str, &str, &str)> {
-    let text = text.strip_prefix('v').unwrap_or(text);
+    let text = text.trim_prefix('v');
     let Some(at) = text.bytes().position(|b| b == b'-' || b == b'+') else {
         return Some((text, "", ""));
     };

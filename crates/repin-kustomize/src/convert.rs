@@ -109,9 +109,8 @@ pub(crate) fn last_of_each(
 
 /// A map as it is after a stay in a Go map of strings: each value is its spelling, and keys lose their quotes.
 pub(crate) fn strings(map: &Node) -> Vec<(Scalar, Node)> {
-    let spelling =
-        |node: &Node| node.as_scalar().map(|scalar| scalar.text.clone()).unwrap_or_default();
-    let pairs = map.items().chunks_exact(2).map(|pair| (spelling(&pair[0]), &pair[1]));
+    let spelling = |node: &Node| node.as_scalar().map_or_default(|scalar| scalar.text.clone());
+    let pairs = map.items().as_chunks().0.iter().map(|[key, value]| (spelling(key), value));
     let entries = map.entries().iter().map(|(key, value)| (key.text.clone(), value)).chain(pairs);
     last_of_each(entries.map(|(key, value)| (Scalar::plain(key), new_string(spelling(value)))))
 }

@@ -38,7 +38,7 @@ impl FieldSpec {
     /// Runs `work` at each field that the path leads to; lists on the way fan out. A missing field is
     /// made, as `leaf`, if the spec says so and the transformer has one.
     pub(crate) fn visit(&self, root: &mut Cursor, leaf: Option<Shape>, work: Work) -> Result<()> {
-        let path = self.path.strip_prefix('/').unwrap_or(self.path.as_str());
+        let path = self.path.trim_prefix('/');
         walk(root, Some(path), leaf.filter(|_| self.create), work).map_err(|mut error| {
             error.message = format!("{}, on the way along `{}`", error.message, self.path);
             error.at(self.path.span())

@@ -72,8 +72,7 @@ fn literal(source: &Text) -> Result<(Text, Text)> {
         source.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or_else(|| {
             Diagnostic::new("a literal must have the form `key=value`").at(source.span())
         })?;
-    let unquoted =
-        ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+    let unquoted = ['"', '\''].into_iter().find_map(|quote| value.strip_circumfix(quote, quote));
     Ok((source.sub(key), source.sub(unquoted.unwrap_or(value))))
 }
 
@@ -85,9 +84,8 @@ fn env_lines(file: &Arc<File>) -> Result<Vec<(Text, Text)>> {
     }
     let text = Text::of(file);
     let lines = text.split('\n').take_while(|line| line.len() < LONGEST_ENV_LINE);
-    let lines = lines
-        .map(|line| line.strip_suffix('\r').unwrap_or(line).trim_start())
-        .filter(|line| !line.starts_with('#'));
+    let lines =
+        lines.map(|line| line.trim_suffix('\r').trim_start()).filter(|line| !line.starts_with('#'));
     let pairs = lines.map(|line| line.split_once('=').unwrap_or((line, &line[line.len()..])));
     Ok(pairs
         .filter(|(key, _)| !key.is_empty())
@@ -325,9 +323,9 @@ fn object(
 /// The old object keeps its identity and its past, and its labels and annotations where the new has none.
 fn take_over(old: &mut Resource, mut new: Resource, behavior: Behavior, stamp: &Stamp) {
     let over = |old: Option<&Node>, new: Option<&Node>, keeps_old: bool| {
-        let old = old.map(convert::strings).unwrap_or_default();
+        let old = old.map_or_default(convert::strings);
         let keys = Keys::new(&old);
-        let new = new.map(convert::strings).unwrap_or_default();
+        let new = new.map_or_default(convert::strings);
         let written = new
             .iter()
             .map(|(key, value)| (key.clone(), stamp.node(value, keys.value(key.as_str()))));

@@ -70,7 +70,7 @@ impl LabelSelector {
                     .with_help("use In or NotIn with values, or Exists or DoesNotExist without"));
                 }
             };
-            tests.push((expression.get("key").map(text).unwrap_or_default(), test));
+            tests.push((expression.get("key").map_or_default(text), test));
         }
         Ok(Self(tests))
     }

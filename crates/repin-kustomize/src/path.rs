@@ -22,7 +22,7 @@ pub(crate) fn first_step(path: &str, separator: char) -> (Cow<'_, str>, Option<&
 }
 
 pub(crate) fn split(path: &str, separator: char) -> Vec<String> {
-    let first = first_step(path.strip_prefix(separator).unwrap_or(path), separator);
+    let first = first_step(path.trim_prefix(separator), separator);
     let steps = std::iter::successors(Some(first), |(_, rest)| {
         rest.map(|rest| first_step(rest, separator))
     });
@@ -59,7 +59,7 @@ pub(crate) enum Step<'a> {
 
 impl<'a> Step<'a> {
     pub(crate) fn parse(step: &'a str) -> Result<Self> {
-        if let Some(test) = step.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        if let Some(test) = step.strip_circumfix('[', ']') {
             let wrong = || {
                 Diagnostic::new(format!("the step `{step}` has no `=`")).with_help(
                     "write `[key=value]` for an item, and a key with no dot in it without brackets",

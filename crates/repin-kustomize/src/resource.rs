@@ -252,7 +252,7 @@ impl Resource {
     /// Rebuilds `labels` or `annotations` from strings, as Kustomize does, and drops the map if it is empty.
     pub(crate) fn restring(&mut self, field: &str, change: impl FnOnce(&mut Map)) {
         let old = self.metadata(field);
-        let mut new = Map::from(old.map(convert::strings).unwrap_or_default());
+        let mut new = Map::from(old.map_or_default(convert::strings));
         // The strings are new nodes, and so no longer twins.
         for (_, value) in new.iter_mut() {
             if let Node::Scalar(Scalar { text, .. }) = value

@@ -62,7 +62,7 @@ impl Run<'_> {
             Some(near) => format!("change the name to `{near}`"),
             None => "add it, or remove this entry".into(),
         };
-        self.missing = Some(path).filter(|_| self.scope.remote.is_none());
+        self.missing = self.scope.remote.is_none().then_some(path);
         diagnostic.with_help(help)
     }
 

@@ -12,7 +12,3 @@ mod registry;
 pub use credentials::{Login, LoginError, Provider};
 pub use environment::Environment;
 pub use registry::{Labels, Mirror, MirrorError, Options, Registries};
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}

@@ -310,7 +310,7 @@ impl<'a> Draft<'a> {
         let wanted = self.wanted(steps.first()?);
         if let Some(rival) = steps.iter().find(|rival| self.wanted(rival) != wanted) {
             let differing = wanted.iter().zip(self.wanted(rival)).find(|(a, b)| *a != b);
-            let (ours, theirs) = differing.map(|(a, b)| (a.clone(), b)).unwrap_or_default();
+            let (ours, theirs) = differing.map_or_default(|(a, b)| (a.clone(), b));
             let place = |step: &Step| {
                 step.owner
                     .automation

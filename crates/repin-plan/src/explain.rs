@@ -298,7 +298,7 @@ fn step(text: &Text, depth: usize) -> Step {
         origins.extend(write.and_then(|write| write.at.clone()));
     }
     let copied = write.and_then(|write| write.copied.as_ref()).filter(|_| depth < MAX_DEPTH);
-    let mut before = copied.map(|copied| steps(copied, depth + 1)).unwrap_or_default();
+    let mut before = copied.map_or_default(|copied| steps(copied, depth + 1));
     before.retain(|earlier| earlier.origins != origins);
     // The lowest layer of Helm's values replaces nothing, and is simply where the value stands.
     let by = write

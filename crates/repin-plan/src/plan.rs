@@ -111,7 +111,7 @@ impl Change {
             proof: Proof::Unverified,
             reason: None,
             effects: Vec::new(),
-            setter: update.policy.as_ref().map(|policy| policy.name.clone()).unwrap_or_default(),
+            setter: update.policy.as_ref().map_or_default(|policy| policy.name.clone()),
             object: Arc::default(),
         }
     }

@@ -9,7 +9,7 @@ pub(crate) fn report(named: &Named, reading: &Reading, outcome: &Outcome) -> Vec
     let (image, tag) = (&named.policy.name, reading.tag.as_deref().unwrap_or_default());
     // A variable may have made the filter another than the one that is written.
     let filter = named.policy.filter.as_ref().map(|filter| filter.pattern().as_str());
-    let filter = filter.map(|pattern| format!(" (its filter is `{pattern}`)")).unwrap_or_default();
+    let filter = filter.map_or_default(|pattern| format!(" (its filter is `{pattern}`)"));
     let verdict = match &outcome.verdict {
         Verdict::Chosen(_) | Verdict::KeptBack => None,
         Verdict::ScanFailed(error) => {

@@ -97,7 +97,7 @@ fn is_host(host: &str) -> bool {
         Some((name, port)) if port.bytes().all(|b| b.is_ascii_digit()) && !port.is_empty() => name,
         _ => host,
     };
-    if let Some(address) = name.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+    if let Some(address) = name.strip_circumfix('[', ']') {
         return address.parse::<std::net::Ipv6Addr>().is_ok();
     }
     name.split('.').all(|label| {

@@ -91,7 +91,7 @@ pub(crate) struct Magnitude<'a> {
 
 impl<'a> Decimal<'a> {
     fn parse(text: &'a str) -> Option<Self> {
-        let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+        let unsigned = text.trim_prefix(['-', '+']);
         let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
         let mut digits = whole.bytes().chain(fraction.bytes()).peekable();
         if digits.peek().is_none() || !digits.all(|b| b.is_ascii_digit()) {

@@ -151,7 +151,7 @@ impl<'a> Versioned<'a> {
 
 /// A word that holds a commit hash, alone or as `git describe` writes it.
 fn is_hash(word: &str) -> bool {
-    let hex = word.strip_prefix('g').unwrap_or(word);
+    let hex = word.trim_prefix('g');
     hex.len() >= SHORT_HASH && is_lower_hex(hex) && digits(word).len() < word.len()
 }
 
@@ -169,10 +169,10 @@ fn version_start(tag: &str) -> Option<usize> {
     let mut starts =
         tag.match_indices(|c: char| c.is_ascii_digit()).map(|(at, _)| at).filter(|&at| {
             let before = &tag[..at];
-            !before.strip_suffix('.').unwrap_or(before).ends_with(|c: char| c.is_ascii_digit())
+            !before.trim_suffix('.').ends_with(|c: char| c.is_ascii_digit())
         });
     let starts_a_word = |&at: &usize| {
-        let before = tag[..at].strip_suffix(['v', 'V']).unwrap_or(&tag[..at]);
+        let before = tag[..at].trim_suffix(['v', 'V']);
         before.is_empty() || before.ends_with(SEPARATORS)
     };
     starts.clone().find(starts_a_word).or_else(|| starts.next())
@@ -246,12 +246,12 @@ fn numbers(text: &str) -> Option<(Numbers, Notation, &str)> {
 
 /// Reads `-rc.1`, `-beta2`, `rc1` and the like: the stage, its number and the rest.
 fn stage(text: &str) -> Option<(usize, u64, &str)> {
-    let text = text.strip_prefix(SEPARATORS).unwrap_or(text);
+    let text = text.trim_prefix(SEPARATORS);
     let (stage, rest) = STAGES.iter().enumerate().find_map(|(stage, word)| {
         let (start, rest) = text.split_at_checked(word.len())?;
         start.eq_ignore_ascii_case(word).then_some((stage, rest))
     })?;
-    let counted = rest.strip_prefix(SEPARATORS).unwrap_or(rest);
+    let counted = rest.trim_prefix(SEPARATORS);
     match digits(counted) {
         "" => (rest.is_empty() || rest.starts_with(SEPARATORS)).then_some((stage, 0, rest)),
         number => Some((stage, number.parse().ok()?, &counted[number.len()..])),

@@ -1,6 +1,5 @@
 //! Webhooks: who may send one, and what it hints at. Nothing in a body is believed but a name.
 
-use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::hmac;
 use hyper::http::request::Parts;
 use repin_policy::{ImageName, Reference};
@@ -90,10 +89,7 @@ impl Kind {
                 let signed =
                     header("x-hub-signature-256").and_then(|is| is.strip_prefix("sha256="));
                 signed.or(header("x-gitea-signature")).is_some_and(|shown| {
-                    let signature = hmac::sign(&key, body);
-                    let hex: String =
-                        signature.as_ref().iter().map(|b| format!("{b:02x}")).collect();
-                    verify_slices_are_equal(hex.as_bytes(), shown.as_bytes()).is_ok()
+                    hex::decode(shown).is_ok_and(|shown| hmac::verify(&key, body, &shown).is_ok())
                 })
             }
             Self::GitLab => header("x-gitlab-token").is_some_and(is_secret) || is_authorized(),

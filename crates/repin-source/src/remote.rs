@@ -111,7 +111,7 @@ impl RemoteUrl {
     /// Such as `acme/fleet`: with no outer slashes and no `.git`.
     pub fn path(&self) -> &str {
         let path = self.path.trim_matches('/');
-        path.strip_suffix(".git").unwrap_or(path).trim_end_matches('/')
+        path.trim_suffix(".git").trim_end_matches('/')
     }
 
     /// `SCHEME://HOST[:PORT]`, for HTTP and HTTPS.
@@ -121,7 +121,7 @@ impl RemoteUrl {
             Scheme::Http => "http",
             _ => return None,
         };
-        let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
+        let port = self.port.map_or_default(|port| format!(":{port}"));
         Some(format!("{scheme}://{}{port}", self.host))
     }
 

@@ -168,12 +168,7 @@ impl Text {
 
     /// The same as [`Text::slice`], for a `&str` borrowed from this text by `split`, `trim` and the like.
     pub fn sub(&self, borrowed: &str) -> Self {
-        let start = (borrowed.as_ptr() as usize).wrapping_sub(self.as_ptr() as usize);
-        if start <= self.len() && borrowed.len() <= self.len() - start {
-            self.slice(start..start + borrowed.len())
-        } else {
-            borrowed.into()
-        }
+        self.substr_range(borrowed).map_or_else(|| borrowed.into(), |at| self.slice(at.into()))
     }
 
     /// This text as `writer` put it in the place of `replaced`, on the orders of the entry `at`.

@@ -1,5 +1,6 @@
 #![cfg(test)]
 
+use std::assert_matches;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
@@ -34,8 +35,11 @@ fn edits_show_in_the_new_tree_alone() {
 fn overlapping_splices_and_damaged_text_are_refused() {
     let tree = Tree::in_memory([("x", &b"one two"[..]), ("latin1", &b"gr\xf6\xdfe"[..])]);
     let overlapping = tree.edited(&[splice("x", 0..5, ""), splice("x", 4..7, "")]);
-    assert!(matches!(overlapping, Err(SpliceError::Misplaced(_))));
-    assert!(matches!(tree.edited(&[splice("latin1", 0..1, "")]), Err(SpliceError::NotText(_))));
+    assert_matches!(overlapping.err(), Some(SpliceError::Misplaced(_)));
+    assert_matches!(
+        tree.edited(&[splice("latin1", 0..1, "")]).err(),
+        Some(SpliceError::NotText(_))
+    );
 }
 
 #[test]
@@ -71,7 +75,7 @@ fn writing_keeps_the_mode_and_never_overwrites_a_newer_file() {
         tree.edited(&[splice("a", 0..3, "new"), splice("b", 0..3, "new")]).unwrap().0.edits();
 
     fs::write(&b, "mine").unwrap();
-    assert!(matches!(folder.write(&edits), Err(WriteError::Changed(_))));
+    assert_matches!(folder.write(&edits), Err(WriteError::Changed(_)));
     assert_eq!(fs::read_to_string(&a).unwrap(), "old");
 
     fs::write(&b, "old").unwrap();

@@ -144,7 +144,7 @@ pub fn run(command: &mut Command) -> String {
     let stdout = String::from_utf8_lossy(&output.stdout);
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{command:?} failed:\n{stdout}{stderr}");
-    stdout.strip_suffix('\n').unwrap_or(&stdout).to_owned()
+    stdout.trim_suffix('\n').to_owned()
 }
 
 fn sealed(program: impl AsRef<OsStr>, root: &Path, folder: &Path) -> Command {

@@ -208,7 +208,7 @@ impl Registry {
     /// Stores a blob, links it into the repository, and returns its descriptor.
     fn store(&self, repository: &str, links: &str, media_type: &str, content: &Value) -> Value {
         let content = content.to_string();
-        let hex = format!("{:x}", Sha256::digest(&content));
+        let hex = hex::encode(Sha256::digest(&content));
         let digest = format!("sha256:{hex}");
         write(&self.storage().join(format!("blobs/sha256/{}/{hex}/data", &hex[..2])), &content);
         write(&self.repository(repository).join(format!("{links}/sha256/{hex}/link")), &digest);

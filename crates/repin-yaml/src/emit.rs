@@ -115,7 +115,7 @@ fn string_style(text: &str) -> Style {
 
 /// YAML 1.1 reads `1:30` as ninety.
 fn is_base_60(text: &str) -> bool {
-    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let unsigned = text.trim_prefix(['+', '-']);
     if !unsigned.starts_with(|first: char| first.is_ascii_digit()) {
         return false;
     }

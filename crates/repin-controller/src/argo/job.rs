@@ -123,7 +123,7 @@ impl Job {
             rule_login: USUAL.into(),
         };
         // A commit that one project has fetched is not there for another to name.
-        let project = format!("{:.16x}", Sha256::digest(&self.route.project));
+        let project = hex::encode(&Sha256::digest(&self.route.project)[..8]);
         let cache = core.cache_of(namespace).join(project);
         let options = Options {
             outside: Arc::new(Sources::new(known, cache, core.settings.helm)),

@@ -168,7 +168,7 @@ fn branch(rule: &UpdaterRule, application: &Application) -> Option<Branch> {
 }
 
 pub fn identity(url: &str) -> String {
-    RemoteUrl::parse(url).map(|url| url.identity()).unwrap_or_default()
+    RemoteUrl::parse(url).map_or_default(|url| url.identity())
 }
 
 impl Load {

@@ -82,7 +82,7 @@ impl Line {
         let (message, help) = (&finding.diagnostic.message, &finding.diagnostic.help);
         let span = finding.span();
         let file = span.map_or("", |span| span.path().as_str());
-        let place = file.strip_suffix(FILE_ENDING).unwrap_or(file);
+        let place = file.trim_suffix(FILE_ENDING);
         let words: BTreeSet<&str> = message.split([' ', ':', ',']).collect();
         let about = served.iter().filter(|one| {
             one.name == place
@@ -90,7 +90,7 @@ impl Line {
                 || span.is_some_and(|span| one.render.reads.has(span.file().tree(), span.path()))
         });
         let start = if place.is_empty() { String::new() } else { format!("{place}: ") };
-        let help = help.as_ref().map(|help| format!("; {help}")).unwrap_or_default();
+        let help = help.as_ref().map_or_default(|help| format!("; {help}"));
         Self {
             severity: finding.severity,
             text: format!("{start}{message}{help} [{}]", finding.code),

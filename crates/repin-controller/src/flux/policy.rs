@@ -196,9 +196,7 @@ fn note_on(policy: &Policy, outcome: &Outcome) -> Result<String, Fault> {
     match &outcome.verdict {
         Verdict::Chosen(_) | Verdict::KeptBack => {
             let best = outcome.story.kept_back.first();
-            Ok(best
-                .map(|best| format!("; {} is kept back: {}", best.tag, best.why))
-                .unwrap_or_default())
+            Ok(best.map_or_default(|best| format!("; {} is kept back: {}", best.tag, best.why)))
         }
         Verdict::WouldDowngrade { best } => Ok(format!(
             "; it stays, though the best tag that the registry lists is {best}: if it was \
@@ -241,7 +239,7 @@ fn fields(version: &str, latest: &Latest, previous: Option<&Latest>) -> Value {
 
 fn message(latest: &Latest, previous: Option<&Latest>) -> String {
     let digest = |of: &Latest, lead: &str| {
-        of.digest.as_ref().map(|digest| format!("{lead}{digest}")).unwrap_or_default()
+        of.digest.as_ref().map_or_default(|digest| format!("{lead}{digest}"))
     };
     let previously =
         previous.map(|old| format!(" (previously {}:{}{})", old.name, old.tag, digest(old, "@")));

@@ -18,7 +18,7 @@ const FINDINGS_SHOWN: usize = 5;
 pub fn pushes(delivered: &Delivered) -> impl Iterator<Item = (&str, String)> {
     delivered.branches.iter().filter_map(|Delivery { branch, commit, message, pull, .. }| {
         let (commit, message) = commit.as_deref().zip(message.as_deref())?;
-        let pull = pull.as_ref().map(|pull| format!(" for {}", pull.url)).unwrap_or_default();
+        let pull = pull.as_ref().map_or_default(|pull| format!(" for {}", pull.url));
         Some((commit, format!("pushed commit '{commit:.7}' to branch '{branch}'{pull}\n{message}")))
     })
 }

@@ -289,9 +289,8 @@ fn settle(render: &mut Render, namespace: &str, ends: &[(usize, usize)]) {
     let (mut all, mut done) = (Vec::new(), (0, 0));
     for &end in ends {
         all.extend(plain.by_ref().take(end.0 - done.0).map(|object| (None, object)));
-        for index in done.1..end.1 {
-            let manifests =
-                render.releases[index].manifests.as_mut().map(std::mem::take).unwrap_or_default();
+        for (index, release) in (done.1..).zip(&mut render.releases[done.1..end.1]) {
+            let manifests = release.manifests.as_mut().map_or_default(std::mem::take);
             all.extend(manifests.into_iter().map(|object| (Some(index), object)));
         }
         done = end;

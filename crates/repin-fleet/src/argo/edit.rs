@@ -236,7 +236,7 @@ fn add_pair(
             .with_related(old.span(), "it is set here")
             .with_help(format!("remove one of the two, or add `{flag}: true`")));
     }
-    let unquoted = value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    let unquoted = value.strip_circumfix('"', '"');
     pairs.set(key, Node::string(unquoted.map_or_else(|| value.clone(), |inner| value.sub(inner))));
     put(holder, name, pairs);
     Ok(())

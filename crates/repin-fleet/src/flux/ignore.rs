@@ -67,8 +67,8 @@ impl Ignore {
 fn rules<'a>(folder: &TreePath, lines: impl Iterator<Item = &'a str>) -> Vec<Rule> {
     let rule = |line: &str| {
         let line = if line.ends_with("\\ ") { line } else { line.trim_end_matches(' ') };
-        let pattern = line.strip_prefix('!').unwrap_or(line);
-        let path = pattern.strip_suffix('/').unwrap_or(pattern);
+        let pattern = line.trim_prefix('!');
+        let path = pattern.trim_suffix('/');
         let anywhere = (!path.contains('/')).then_some("**");
         let names = anywhere.into_iter().chain(path.split('/').filter(|name| !name.is_empty()));
         let names = names.map(|name| (name != "**").then(|| Glob::new(name)).transpose().ok());

@@ -83,8 +83,7 @@ fn shortened(name: String) -> String {
     if name.len() <= 53 {
         return name;
     }
-    let hash: String =
-        Sha256::digest(&name).iter().take(6).map(|byte| format!("{byte:02x}")).collect();
+    let hash = hex::encode(&Sha256::digest(&name)[..6]);
     format!("{}-{hash}", &name[..name.floor_char_boundary(40)])
 }
 

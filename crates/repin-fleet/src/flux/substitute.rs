@@ -100,7 +100,7 @@ fn is_passed_on(object: &Node, reference: &Text) -> bool {
 fn renamed(id: &ObjectId, before: &Node, after: &Node) -> ObjectId {
     let hash = word(before, &["metadata", "name"]).strip_prefix(&id.name).unwrap_or_default();
     let new = ObjectId::of(after);
-    ObjectId { name: new.name.strip_suffix(hash).unwrap_or(&new.name).into(), ..new }
+    ObjectId { name: new.name.trim_suffix(hash).into(), ..new }
 }
 
 /// The substitution of one object.

@@ -33,7 +33,7 @@ pub fn regain<'a>(
         let tracer = Tracer {
             own: all.section(&name).filter(|_| declares).map(Index::of),
             all: &all,
-            template: source.map(|(_, file)| Text::of(file)).unwrap_or_default(),
+            template: source.map_or_default(|(_, file)| Text::of(file)),
             app_version: chart
                 .filter(|_| !is_subchart)
                 .and_then(|chart| chart.metadata.text_at(&["appVersion"])),
@@ -273,9 +273,9 @@ impl Tracer<'_> {
         }
         let (mut traced, mut done) = (TextBuilder::new(), 0);
         for (part, origin) in &found {
-            let start = part.as_ptr() as usize - text.as_ptr() as usize;
-            traced.push_str(&text[done..start]).push(origin);
-            done = start + part.len();
+            let at = text.substr_range(part)?;
+            traced.push_str(&text[done..at.start]).push(origin);
+            done = at.end;
         }
         traced.push_str(&text[done..]);
         let step = found

@@ -70,8 +70,7 @@ impl Request<'_> {
                 && key.contains("tag")
             {
                 // The chart adds the rest, such as a `v` or `-alpine`.
-                let bare =
-                    self.want.tag.strip_prefix(before).and_then(|tag| tag.strip_suffix(after));
+                let bare = self.want.tag.strip_circumfix(before, after);
                 let bare = bare.filter(|_| self.want.digest.is_none());
                 found.push((3, bare.map(|bare| vec![(keys.to_vec(), self.part(bare, Part::Tag))])));
             } else if is_name(text) && matches!(key.as_str(), "repository" | "image" | "name") {

@@ -124,7 +124,7 @@ pub fn images(fleet: &Fleet, name: &str) -> Vec<String> {
     let render = &one(fleet, name).render;
     assert_eq!(render.failure, None);
     let place = |image: &repin_fleet::Image| {
-        image.origin().map(|span| format!(" {}", span.file())).unwrap_or_default()
+        image.origin().map_or_default(|span| format!(" {}", span.file()))
     };
     render.images().iter().map(|image| format!("{}{}", image.reference, place(image))).collect()
 }

@@ -1,5 +1,6 @@
 //! Finding a checkout, and reading its commits.
 
+use std::assert_matches;
 use std::os::unix::fs::symlink;
 
 use rayon::prelude::*;
@@ -97,7 +98,7 @@ fn a_commit_is_a_tree_with_links_and_empty_submodules() {
     let tree = repository.tree(&oid(&repo.rev("HEAD")), TreeName::here()).unwrap();
     assert_eq!(tree.walk(&TreePath::root()), [Ok(path("é \"b\"/app.yaml"))]);
     assert_eq!(tree.read(&path("link/app.yaml")).unwrap().text(), "a: 1\r\n");
-    assert!(matches!(tree.read(&path("out")), Err(ReadError::LinkLeaves(_))));
+    assert_matches!(tree.read(&path("out")), Err(ReadError::LinkLeaves(_)));
     assert!(tree.list(&path("module")).unwrap().is_empty());
     let before = repository.tree(&oid(&first), TreeName::here()).unwrap();
     assert!(before.walk(&TreePath::root()).is_empty());
@@ -118,7 +119,7 @@ fn many_threads_read_many_files_and_a_huge_one_is_refused() {
 
     let repository = open(&repo);
     let tree = repository.tree(&commit, TreeName::here()).unwrap();
-    assert!(matches!(tree.read(&path("huge.bin")), Err(ReadError::TooLarge(_))));
+    assert_matches!(tree.read(&path("huge.bin")), Err(ReadError::TooLarge(_)));
     (0..300).into_par_iter().for_each(|index| {
         assert_eq!(tree.read(&path(&name(index))).unwrap().text(), content(index));
     });

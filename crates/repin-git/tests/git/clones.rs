@@ -1,5 +1,6 @@
 //! repin's own bare clones.
 
+use std::assert_matches;
 use std::{fs, thread};
 
 use repin_git::{Branches, Credentials, GitError, Reference, Repository};
@@ -40,7 +41,7 @@ fn an_isolated_clone_reads_no_local_repository() {
     let isolated = Credentials { isolated: true, ..Credentials::default() };
     for address in [repo.url(), repo.path().display().to_string()] {
         let opened = Repository::bare(&sandbox.path("cache"), &url(&address), isolated.clone());
-        assert!(matches!(opened, Err(GitError::BadUrl(_))));
+        assert_matches!(opened.err(), Some(GitError::BadUrl(_)));
     }
 }
 
@@ -79,12 +80,12 @@ fn the_cache_serves_each_kind_of_reference_to_many_at_once() {
         }
     });
     for missing in ["v2", "abcdef12"] {
-        assert!(matches!(content(&Reference::Any(missing.into())), Err(GitError::Missing { .. })));
+        assert_matches!(content(&Reference::Any(missing.into())), Err(GitError::Missing { .. }));
     }
 
     repo.write("a", "moved").commit("Fifth");
     assert_eq!(content(&Reference::Default).unwrap(), "moved");
     fs::remove_dir_all(repo.path()).unwrap();
     assert_eq!(content(&Reference::Any(first)).unwrap(), "first");
-    assert!(matches!(content(&Reference::Default), Err(GitError::Failed { .. })));
+    assert_matches!(content(&Reference::Default), Err(GitError::Failed { .. }));
 }

@@ -1,5 +1,6 @@
 //! What a commit holds, who made it, and its signature.
 
+use std::assert_matches;
 use std::fs;
 
 use repin_git::{CommitKind, CommitSpec, Credentials, GitError, Identity, PrivateKey, Repository};
@@ -59,7 +60,7 @@ fn an_edit_of_another_version_is_refused() {
     let repository = open(&repo);
     for change in [("a", "1", "2"), ("b", "", "ours")] {
         let stale = repository.commit(&second, &edits(&repository, &first, &[change]), &spec());
-        assert!(matches!(stale, Err(GitError::Stale(file)) if file == path(change.0)));
+        assert_matches!(stale, Err(GitError::Stale(file)) if file == path(change.0));
     }
 }
 
@@ -119,7 +120,7 @@ fn git_accepts_ssh_signatures_from_a_given_key_and_from_its_configuration() {
         let error = sign(&repo, Some((&key, wrong))).unwrap_err().to_string();
         assert!(error.contains("passphrase") && !error.contains("not-the-phrase"), "{error}");
     }
-    assert!(matches!(sign(&repo, Some((&signers[0], ""))), Err(GitError::BadKey(_))));
+    assert_matches!(sign(&repo, Some((&signers[0], ""))), Err(GitError::BadKey(_)));
 
     repo.git(&["config", "gpg.format", "ssh"]);
     repo.git(&["config", "user.signingKey", plain.to_str().unwrap()]);

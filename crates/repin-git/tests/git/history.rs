@@ -1,5 +1,7 @@
 //! Walking history, and telling whose a commit is.
 
+use std::assert_matches;
+
 use repin_git::{Branches, Commit, CommitKind, GitError, Oid, Repository};
 use repin_testkit::git::Sandbox;
 
@@ -78,7 +80,7 @@ fn a_shallow_clone_is_deepened_as_far_as_needed() {
 
     let repository = shallow("one");
     let history = || repository.history(&tip, [path("a")]).unwrap();
-    assert!(matches!(history().collect::<Vec<_>>()[..], [Err(GitError::Shallow)]));
+    assert_matches!(history().collect::<Vec<_>>()[..], [Err(GitError::Shallow)]);
     let deepening = history().deepening_from(Some(origin(&repository)));
     assert_eq!(story(&repository, deepening), ["Second: a 1>2", "First: a ->1"]);
 

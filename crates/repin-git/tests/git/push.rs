@@ -1,5 +1,6 @@
 //! Fetching and pushing from a checkout.
 
+use std::assert_matches;
 use std::io::Read;
 use std::net::TcpListener;
 use std::time::Duration;
@@ -76,7 +77,7 @@ fn a_lost_race_is_told_from_a_refusal() {
 
     assert_eq!(push(RefUpdate::fast_forward("main", Some(&base), &theirs)), Pushed::Landed);
     assert_eq!(push(RefUpdate::fast_forward("main", Some(&base), &ours)), Pushed::Raced);
-    assert!(matches!(push(RefUpdate::reference("main", &ours)), Pushed::Refused(_)));
+    assert_matches!(push(RefUpdate::reference("main", &ours)), Pushed::Refused(_));
     assert_eq!(remote.rev("main"), theirs.as_str());
 
     assert_eq!(push(RefUpdate::replace("up", None, &theirs)), Pushed::Landed);

@@ -259,7 +259,7 @@ impl<'a> Translator<'a> {
         if self.eat("[:")
             && let Some(name) = self.until(":]")
         {
-            if !POSIX_CLASSES.contains(&name.strip_prefix('^').unwrap_or(name)) {
+            if !POSIX_CLASSES.contains(&name.trim_prefix('^')) {
                 return Err(format!("there is no class `[:{name}:]`"));
             }
             self.out.extend(["[:", name, ":]"]);

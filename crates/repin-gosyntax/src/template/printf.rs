@@ -123,9 +123,7 @@ impl<'a> Verb<'a> {
         let text = end.map_or_else(|| text.clone(), |(end, _)| text.slice(0..end));
         match self.letter {
             'q' => quoted(&text),
-            'x' => {
-                Text::derived(text.bytes().map(|b| format!("{b:02x}")).collect::<String>(), &text)
-            }
+            'x' => Text::derived(hex::encode(text.as_bytes()), &text),
             _ => text,
         }
     }

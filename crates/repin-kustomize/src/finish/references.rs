@@ -155,9 +155,8 @@ impl<'a> Referrer<'a> {
             }
             node @ Node::Map(_) => {
                 let part = |key| {
-                    node.get(key).map(|part| {
-                        part.as_scalar().map(|part| part.text.clone()).unwrap_or_default()
-                    })
+                    node.get(key)
+                        .map(|part| part.as_scalar().map_or_default(|part| part.text.clone()))
                 };
                 let name =
                     part("name").ok_or_else(|| expected("a reference with a `name`", node))?;

@@ -110,7 +110,7 @@ impl Run<'_> {
                 let Some(position) = self.source_object(objects, source)? else { return Ok(()) };
                 (
                     source.value(objects.get(position))?,
-                    Some((position, source)).filter(|_| source.options.delimiter.is_empty()),
+                    source.options.delimiter.is_empty().then_some((position, source)),
                 )
             }
             _ => return Err(wrong()),
@@ -384,11 +384,11 @@ impl Write<'_> {
             return Ok(());
         }
         let old = scalar(field)?;
-        let mut text = self.value.as_scalar().map(|value| value.text.clone()).unwrap_or_default();
+        let mut text = self.value.as_scalar().map_or_default(|value| value.text.clone());
         if !delimiter.is_empty() {
             text = spliced(&old.text, delimiter, self.options.index, &text);
         }
-        let text = self.stamp.text(&text, Some(field).filter(|_| !is_new));
+        let text = self.stamp.text(&text, (!is_new).then_some(field));
         let new = match held_kind(old) {
             _ if is_new || is_untyped(old) => Scalar::plain(text),
             kind if kind != old.kind && kind == resolve(&text).kind() => {

@@ -62,7 +62,7 @@ impl Found {
 
 /// The one spelling of a host under which credentials are compared.
 fn canonical(host: &str) -> String {
-    let host = host.strip_suffix(":443").unwrap_or(host).to_ascii_lowercase();
+    let host = host.trim_suffix(":443").to_ascii_lowercase();
     match host.as_str() {
         "index.docker.io" | "registry-1.docker.io" => DOCKER_HUB.to_owned(),
         _ => host,

@@ -14,7 +14,7 @@ use crate::http::{Http, Method, Url};
 use crate::jwt;
 
 /// A token lasts an hour, and must outlast the run that gets it.
-const TOKEN_LIFE: Duration = Duration::from_secs(45 * 60);
+const TOKEN_LIFE: Duration = Duration::from_mins(45);
 
 pub struct GitHubApp {
     id: String,

@@ -106,7 +106,7 @@ impl Forge {
             return Self::new(http, location, user.into());
         }
         let mut forge = Self::new(http, location, password);
-        forge.api.user = Some(user).filter(|_| location.kind == ForgeKind::Gitea);
+        forge.api.user = (location.kind == ForgeKind::Gitea).then_some(user);
         forge
     }
 

@@ -32,7 +32,7 @@ pub enum Fault {
     TooLarge(usize),
     #[error("{status}{}", aside(message))]
     Status { status: StatusCode, message: String },
-    #[error("rate limited{}{}", wait.map(for_how_long).unwrap_or_default(), aside(message))]
+    #[error("rate limited{}{}", wait.map_or_default(for_how_long), aside(message))]
     Throttled { wait: Option<Duration>, message: String },
     #[error("a redirect was not followed: {0}")]
     Redirect(&'static str),

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep_until};
 use super::Fault;
 
 /// However long a host asks to be left alone, it is tried again after this.
-const LONGEST_BAR: Duration = Duration::from_secs(15 * 60);
+const LONGEST_BAR: Duration = Duration::from_mins(15);
 
 pub(super) struct Gate {
     slots: Semaphore,

@@ -11,7 +11,7 @@ use super::manifest::{Annotations, Descriptor, Manifest, Target};
 use super::repository::Repository;
 
 /// A digest's content never changes; this only bounds the memory that it takes.
-const LIFE: Duration = Duration::from_secs(6 * 3600);
+const LIFE: Duration = Duration::from_hours(6);
 /// Reproducible builds write a fixed day in 1970, 1980 or 2000. This is 2 January 2000.
 const PLACEHOLDERS_END: i64 = 946_771_200;
 const MAX_LABEL_BYTES: usize = 2000;

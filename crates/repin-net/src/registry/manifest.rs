@@ -110,5 +110,5 @@ fn hex_hash(algorithm: &str, bytes: &[u8]) -> String {
         "sha512" => &SHA512,
         _ => &SHA256,
     };
-    crate::hex(aws_lc_rs::digest::digest(algorithm, bytes).as_ref())
+    hex::encode(aws_lc_rs::digest::digest(algorithm, bytes))
 }

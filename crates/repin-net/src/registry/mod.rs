@@ -136,7 +136,7 @@ struct Round {
 
 impl Round {
     /// Longer than any round.
-    const LIFE: Duration = Duration::from_secs(24 * 3600);
+    const LIFE: Duration = Duration::from_hours(24);
 
     async fn answer(&self, repository: &Repository, need: Need) -> Fact {
         match need {

@@ -96,7 +96,7 @@ fn chart_digest() -> String {
         &aws_lc_rs::digest::SHA256,
         chart_manifest().to_string().as_bytes(),
     );
-    hash.as_ref().iter().fold("sha256:".to_owned(), |text, byte| format!("{text}{byte:02x}"))
+    format!("sha256:{}", hex::encode(hash))
 }
 
 /// A vendor's registry, and where and how it tells of the push of `acme/team/app:1`.

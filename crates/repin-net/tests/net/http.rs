@@ -1,5 +1,6 @@
 //! Waiting, retrying and giving up.
 
+use std::assert_matches;
 use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
@@ -110,7 +111,7 @@ async fn a_silent_host_fails_its_queue_without_trying_each() {
     let server = Fake::start(|_| Response::status(200).after(Duration::from_secs(60)));
     let http = Http::new(Limits { per_host: 4, silence: Duration::from_millis(50), ..quick() });
     for reply in send_many(&http, &server, 2000).await {
-        assert!(matches!(reply.unwrap_err().fault, Fault::Timeout(_)));
+        assert_matches!(reply.unwrap_err().fault, Fault::Timeout(_));
     }
     assert!(http.requests() <= 8, "{}", http.requests());
 }

@@ -22,7 +22,7 @@ impl State {
     }
 
     pub fn addresses(&self) -> &Addresses {
-        self.addresses.get_or_init(|| self.file.as_ref().map(Addresses::of).unwrap_or_default())
+        self.addresses.get_or_init(|| self.file.as_ref().map_or_default(Addresses::of))
     }
 
     pub fn text(&self) -> &str {

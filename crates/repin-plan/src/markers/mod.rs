@@ -201,9 +201,8 @@ fn generator_sources(
 ) -> Vec<(TreePath, Role)> {
     let file = fleet.tree().read(kustomization).ok();
     let node = file.and_then(|file| parsed.parse(&file).first().ok());
-    let named = node
-        .map(|node| named_paths(&kustomization.parent().unwrap_or_default(), &node))
-        .unwrap_or_default();
+    let named =
+        node.map_or_default(|node| named_paths(&kustomization.parent().unwrap_or_default(), &node));
     let sources =
         named.into_iter().filter(|named| matches!(named.role, Role::EnvFile | Role::GeneratorFile));
     sources
@@ -223,10 +222,7 @@ pub(crate) fn value_of(text: &str) -> &str {
     // `${TAG:=1.0}` has no key.
     let keyed = text.find("${").map_or(text, |variable| &text[..variable]);
     let value = keyed.rfind('=').map_or(text, |at| text[at + 1..].trim_start());
-    ['"', '\'']
-        .iter()
-        .find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote))
-        .unwrap_or(value)
+    ['"', '\''].iter().find_map(|&quote| value.strip_circumfix(quote, quote)).unwrap_or(value)
 }
 
 /// In `a=1 b=2` and `a=1,b=2` nothing tells which value is meant. `--set=a=1` has one.

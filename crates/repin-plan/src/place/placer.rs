@@ -182,8 +182,8 @@ impl<'a> Placer<'a> {
             let traces: Vec<Trace> = traces.by_ref().take(changes.len()).collect();
             // What is pushed cannot share its bytes with what waits for a review.
             let deliver = |index: usize| self.wishes[index].update.policy.as_ref()?.deliver;
-            let agree = changes.windows(2).all(|pair| pair[0].span != pair[1].span)
-                && wishes.windows(2).all(|pair| deliver(pair[0]) == deliver(pair[1]));
+            let agree = changes.array_windows().all(|[a, b]| a.span != b.span)
+                && wishes.array_windows().all(|&[a, b]| deliver(a) == deliver(b));
             if agree && changes.iter().zip(&traces).all(|(change, trace)| is_own(change, trace)) {
                 moves.push(Move { wishes, ..Move::in_place(changes, &self.editors) });
             }

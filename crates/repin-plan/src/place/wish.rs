@@ -121,10 +121,7 @@ impl Wish {
 fn rewrite(old: &Text, new: &str) -> Option<(Span, String)> {
     let editable = old.parts().filter(|part| part.verbatim && part.span.is_here());
     let fitting = editable.filter_map(|part| {
-        Some((
-            part.span,
-            new.strip_prefix(&old[..part.range.start])?.strip_suffix(&old[part.range.end..])?,
-        ))
+        Some((part.span, new.strip_circumfix(&old[..part.range.start], &old[part.range.end..])?))
     });
     fitting
         .max_by_key(|(span, _)| span.as_str().contains(|c: char| c.is_ascii_digit()))

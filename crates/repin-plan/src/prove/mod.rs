@@ -89,7 +89,7 @@ fn culprits(
     let search = |half: &[usize]| {
         let trial = Trial::run(survey, &half.iter().map(|&index| moves[index]).collect::<Vec<_>>());
         let again = trial.faults.iter().find(|again| again.deployment == fault.deployment);
-        again.map(|again| culprits(survey, moves, half, again)).unwrap_or_default()
+        again.map_or_default(|again| culprits(survey, moves, half, again))
     };
     let (mut found, more) = rayon::join(|| search(left), || search(right));
     found.extend(more);

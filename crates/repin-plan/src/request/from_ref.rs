@@ -190,7 +190,7 @@ impl Survey {
     fn addresses(&self, is_ours: bool, path: &TreePath, known: &Files) -> Arc<Addresses> {
         known.get_or(&(is_ours, path.clone()), || {
             let file = self.fleet.tree().read(path);
-            Arc::new(file.map(|file| Addresses::of(&file)).unwrap_or_default())
+            Arc::new(file.map_or_default(|file| Addresses::of(&file)))
         })
     }
 

@@ -54,11 +54,7 @@ pub(super) fn action(
             policy.subject.access.login =
                 options.live.as_ref().map(|live| Arc::clone(&live.rule_login));
             policy.digest = if rule.digest { DigestRule::Always } else { DigestRule::Never };
-            let named = Named::new(
-                at.as_ref().map(Span::to_string).unwrap_or_default(),
-                policy,
-                at.clone(),
-            );
+            let named = Named::new(at.as_ref().map_or_default(Span::to_string), policy, at.clone());
             Ok(Action::Choose(completed(named, rule, catalog).map_err(bad)?))
         }
         (None, Some(name)) => Ok(Action::Use(

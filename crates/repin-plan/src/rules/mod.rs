@@ -177,7 +177,7 @@ impl Rules {
     /// Where the rule for a deployed image writes.
     pub(crate) fn write_back_of(&self, deployed: &Deployed) -> WriteBack {
         let rule = self.first(deployed, &FxHashSet::default());
-        rule.map(|index| self.rules[index].write_back.clone()).unwrap_or_default()
+        rule.map_or_default(|index| self.rules[index].write_back.clone())
     }
 
     pub(crate) fn is_updaters(&self, deployment: usize, image: &ImageName) -> bool {

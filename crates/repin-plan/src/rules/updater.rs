@@ -80,8 +80,7 @@ impl Rules {
                     Action::Ignore
                 }
             };
-            let written =
-                Text::derived(image.as_str(), &rule.span.map(Text::from).unwrap_or_default());
+            let written = Text::derived(image.as_str(), &rule.span.map_or_default(Text::from));
             // The image takes the place of the one that its Kustomize override looks for.
             let key = rule.target.key.as_ref().and_then(|key| ImageName::parse(key).ok());
             for name in key.into_iter().chain([image]) {

@@ -97,7 +97,7 @@ fn row(update: &Update, changes: &[&Change]) -> String {
     let step = match from.as_deref() {
         Some(from) if from == &*to.tag => "digest".into(),
         Some(from) if is_downgrade(from, &to.tag) => "downgrade".into(),
-        Some(from) => jump(from, &to.tag).map(|level| level.to_string()).unwrap_or_default(),
+        Some(from) => jump(from, &to.tag).map_or_default(|level| level.to_string()),
         None => String::new(),
     };
     let effects = changes.iter().flat_map(|change| &change.effects);
@@ -112,7 +112,7 @@ fn row(update: &Update, changes: &[&Change]) -> String {
     format!(
         "| {} | {} | {to} | {step} | {reaches} |\n",
         cell(image),
-        from.as_ref().map(cell).unwrap_or_default()
+        from.as_ref().map_or_default(cell)
     )
 }
 

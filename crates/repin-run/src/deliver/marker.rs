@@ -75,7 +75,7 @@ impl fmt::Display for Marker {
 
 /// Eight hexadecimal digits.
 pub(super) fn hash(text: &str) -> String {
-    format!("{:x}", Sha256::digest(text))[..8].to_owned()
+    hex::encode(&Sha256::digest(text)[..4])
 }
 
 #[cfg(test)]

@@ -138,9 +138,8 @@ impl<'a> Pulls<'a> {
         let mut wanted = Marker::new(scope, tags);
         wanted.tags.extend(sent.tags_of(&shipment.undecided));
         wanted.state = gist(offer, &ending, options);
-        wanted.merge = auto_merge
-            .map(|method| hash(&format!("{} {tip}", method.as_str())))
-            .unwrap_or_default();
+        wanted.merge =
+            auto_merge.map_or_default(|method| hash(&format!("{} {tip}", method.as_str())));
 
         // One that was merged after the fetch seems to be still needed.
         let latest = self.closed.iter().find(|pull| pull.head == branch.name);

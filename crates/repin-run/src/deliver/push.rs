@@ -200,15 +200,14 @@ impl<'a> Run<'a> {
             }
         }
         let mut raced = Vec::new();
-        let options = |ready: &Prepared| {
-            ready.parcel.map(|parcel| parcel.push_options.clone()).unwrap_or_default()
-        };
+        let options =
+            |ready: &Prepared| ready.parcel.map_or_default(|parcel| parcel.push_options.clone());
         prepared.sort_by_cached_key(options);
         for batch in prepared.chunk_by(|a, b| options(a) == options(b)) {
             raced.extend(self.push_batch(
                 base,
                 batch,
-                &batch.first().map(options).unwrap_or_default(),
+                &batch.first().map_or_default(options),
                 shipment,
             ));
         }

@@ -54,5 +54,5 @@ impl Landed<'_> {
 }
 
 fn short(name: &str) -> &str {
-    name.strip_prefix("refs/heads/").unwrap_or(name)
+    name.trim_prefix("refs/heads/")
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use sha2::{Digest, Sha256};
 
 /// How long an entry is kept.
-const LIFETIME: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+const LIFETIME: Duration = Duration::from_hours(30 * 24);
 
 /// A hash of pieces, in which no two lists of them run together.
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Key {
     }
 
     pub fn finish(&mut self) -> String {
-        self.0.finalize_reset().iter().map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(self.0.finalize_reset())
     }
 }
 

@@ -104,7 +104,7 @@ pub fn terminated() -> io::Result<impl Future<Output = ()>> {
 /// The wait before the next try: `interval`, or after failures a doubling part of it. It is cut by up
 /// to a tenth, so that timers that started together drift apart.
 fn pause(interval: Duration, failures: u32) -> Duration {
-    const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
+    const YEAR: Duration = Duration::from_hours(365 * 24);
     let retry = failures.checked_sub(1).map_or(YEAR, |more| Duration::from_secs(1 << more.min(20)));
     interval.min(retry).mul_f64(1.0 - fastrand::f64() / 10.0)
 }

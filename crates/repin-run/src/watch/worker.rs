@@ -55,8 +55,7 @@ impl Bell {
     pub fn serve(&self, path: &str, has_snapshot: bool) {
         self.has_snapshot.store(has_snapshot, SeqCst);
         let path = path.trim_matches('/');
-        *self.path.lock() =
-            format!("/{}", path.strip_suffix(".git").unwrap_or(path)).to_lowercase();
+        *self.path.lock() = format!("/{}", path.trim_suffix(".git")).to_lowercase();
     }
 
     pub fn has_snapshot(&self) -> bool {

@@ -55,8 +55,8 @@ fn values_are_ranked_as_argo_cd_ranks_them() {
             "parameters: [{name: tag, value: s, forceString: true}], fileParameters: [{name: tag, path: tag.txt}]",
             "file chart/tag.txt:1",
         ),
-        ("valuesObject: {tag: 1.10}", "1.1"),
-        ("valuesObject: {tag: 1234567}", "1.234567e+06"),
+        ("valuesObject: {tag: 1.10}", "1.1 argocd/app.yaml:6"),
+        ("valuesObject: {tag: 1234567}", "1.234567e+06 argocd/app.yaml:6"),
         ("parameters: [{name: tag, value: '1234567'}]", "1234567 argocd/app.yaml:6"),
     ];
     for (helm, runs) in cases {

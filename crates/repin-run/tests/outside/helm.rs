@@ -1,5 +1,6 @@
 //! How Helm is run: its limits, what it may reach, and the cache.
 
+use std::assert_matches;
 use std::fs;
 use std::time::Duration;
 
@@ -68,7 +69,7 @@ fn a_schema_is_checked_unless_it_points_elsewhere() {
         printed(&uncached(), &job(&pod("a", "a:1"), &[("values.schema.json", schema)]))
     };
     let own = r##"{"$schema": "http://json-schema.org/draft-07/schema#", "$ref": "#/definitions/a", "definitions": {"a": {"required": ["size"]}}}"##;
-    assert!(matches!(with_schema(own), Err(OutsideError::Failed(why)) if why.contains("size")));
+    assert_matches!(with_schema(own), Err(OutsideError::Failed(why)) if why.contains("size"));
     let server = Fake::start(|_| Response::json(&serde_json::json!({})));
     for key in ["$ref", r"\u0024ref", "$schema"] {
         assert_has(

@@ -55,9 +55,8 @@ fn named<'a>(fleet: &'a Fleet, name: &str) -> &'a Deployment {
 fn images(fleet: &Fleet, name: &str) -> Vec<String> {
     let render = &named(fleet, name).render;
     assert_eq!(render.failure, None);
-    let place = |image: &repin_fleet::Image| {
-        image.origin().map(|span| format!(" {span}")).unwrap_or_default()
-    };
+    let place =
+        |image: &repin_fleet::Image| image.origin().map_or_default(|span| format!(" {span}"));
     render.images().iter().map(|image| format!("{}{}", image.reference, place(image))).collect()
 }
 

@@ -133,8 +133,7 @@ impl Writer {
     fn append(mut self, collection: &Span, is_flow: bool, members: &Fresh) -> Placed {
         let indent = collection.column() - 1;
         let at = if is_flow {
-            let inside =
-                collection.as_str().strip_suffix([']', '}']).unwrap_or(collection.as_str()).len();
+            let inside = collection.as_str().trim_suffix([']', '}']).len();
             let before = collection.as_str()[..inside].trim_end();
             // After a comment only the closing bracket's own line is safe.
             let ends_in_comment =

@@ -27,7 +27,7 @@ impl Editor {
     }
 
     fn collect(&mut self, input: &Text, quote: char, depth: usize) {
-        let sites = Outline::of(input).map(|outline| outline.sites).unwrap_or_default();
+        let sites = Outline::of(input).map_or_default(|outline| outline.sites);
         // A lone scalar within a scalar is just text.
         for site in sites
             .iter()

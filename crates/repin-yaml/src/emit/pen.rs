@@ -193,7 +193,7 @@ impl<S: Sink> Pen<S> {
         self.end_line();
         let mut start = 0;
         for line in text.split_inclusive(is_break) {
-            let content = line.strip_suffix(is_break).unwrap_or(line);
+            let content = line.trim_suffix(is_break);
             if !content.is_empty() {
                 self.line(indent);
                 self.copy(text, start..start + content.len());

@@ -197,9 +197,8 @@ impl Place {
 fn seen_from(here: &Path, folder: &TreePath, mut error: Diagnostic) -> Diagnostic {
     let shown = |path: &str| {
         let full = Path::new("/").join(path);
-        let near = full
-            .strip_prefix(here)
-            .map(|near| if near.as_os_str().is_empty() { Path::new(".") } else { near });
+        let near =
+            full.strip_prefix(here).map(|near| if near.is_empty() { Path::new(".") } else { near });
         near.unwrap_or(&full).display().to_string()
     };
     let rename = |span: &mut Span| {

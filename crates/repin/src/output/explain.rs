@@ -109,7 +109,7 @@ pub fn decisions(
     policies.iter().try_for_each(|story| policy(story, out))?;
     diagnostic::findings(findings, quiet, out)?;
     for change in changes.iter().take(MAX_STORIES) {
-        let reason = change.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        let reason = change.reason.as_ref().map_or_default(|reason| format!(": {reason}"));
         let line = format!(
             "{} to {} at {} ({}{reason})",
             change.old, change.new, change.span, change.proof
@@ -130,11 +130,8 @@ pub fn decisions(
 }
 
 fn policy(story: &PolicyStory, out: &mut dyn Write) -> io::Result<()> {
-    let filter = story
-        .filter
-        .as_ref()
-        .map(|filter| format!(", among tags that match {filter}"))
-        .unwrap_or_default();
+    let filter =
+        story.filter.as_ref().map_or_default(|filter| format!(", among tags that match {filter}"));
     writeln!(
         out,
         "{STRONG}Policy {}{STRONG:#}: {}",
@@ -160,7 +157,7 @@ fn policy(story: &PolicyStory, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "  {DOUBTFUL}keeps back{DOUBTFUL:#} {}: {}", clean(tag), clean(why))?;
     }
     if let Some(tag) = &story.chosen {
-        let digest = story.digest.as_ref().map(|digest| format!("@{digest}")).unwrap_or_default();
+        let digest = story.digest.as_ref().map_or_default(|digest| format!("@{digest}"));
         let rivals = if story.runners_up.is_empty() {
             String::new()
         } else {

@@ -104,7 +104,7 @@ fn lines(all: &[&Running]) -> Vec<(String, String)> {
     for all in by_name.into_values() {
         let origins: BTreeSet<_> =
             all.iter().filter_map(|running| running.origin.as_ref()).collect();
-        let mut origin = origins.first().map(ToString::to_string).unwrap_or_default();
+        let mut origin = origins.first().map_or_default(ToString::to_string);
         if origins.len() > 1 {
             origin += &format!(" and {} more", origins.len() - 1);
         }

@@ -45,8 +45,7 @@ impl Shown<'_> {
         }
         diagnostic::findings(&self.plan.findings, self.quiet, out)?;
         let findings = tally(&self.plan.findings, self.plan.silenced)
-            .map(|tally| format!(" {tally}."))
-            .unwrap_or_default();
+            .map_or_default(|tally| format!(" {tally}."));
         writeln!(out, "{}{findings}", self.summary())?;
         deliveries(self.delivered, out)
     }
@@ -122,8 +121,7 @@ fn image(changes: &[&Change], out: &mut dyn Write) -> io::Result<()> {
             false => format!("  {} -> {}", clean(short(&change.old)), clean(short(&change.new))),
         };
         let style = if change.proof == Proof::Verified { GOOD } else { DOUBTFUL };
-        let reason =
-            change.reason.as_ref().map(|reason| format!(": {}", clean(reason))).unwrap_or_default();
+        let reason = change.reason.as_ref().map_or_default(|reason| format!(": {}", clean(reason)));
         writeln!(out, "  {}{what}  {style}{}{style:#}{reason}", clean(&change.span), change.proof)?;
         effects(&change.effects, out)?;
     }

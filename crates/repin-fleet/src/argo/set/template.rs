@@ -207,7 +207,7 @@ fn slugify(arguments: &[Value]) -> Result<Value, String> {
 fn to_yaml(arguments: &[Value]) -> Result<Value, String> {
     let [value] = arguments else { return Err("it takes one argument".into()) };
     let text = repin_yaml::emit_text(&node(value)).map_err(|error| error.to_string())?;
-    Ok(text.sub(text.strip_suffix('\n').unwrap_or(&text)).into())
+    Ok(text.sub(text.trim_suffix('\n')).into())
 }
 
 fn from_yaml(arguments: &[Value]) -> Result<Value, String> {

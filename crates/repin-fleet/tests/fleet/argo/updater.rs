@@ -1,5 +1,7 @@
 //! Image Updater's settings as rules.
 
+use std::assert_matches;
+
 use repin_fleet::{Method, Place, SecretRef, UpdaterRule};
 use repin_source::{File, Text, TreePath};
 
@@ -101,7 +103,7 @@ fn each_write_back_target_has_its_place() {
         "write-back-method: git",
         "git-repository: https://git.example.com/other",
     ]);
-    assert!(matches!(rules(&elsewhere.remote(super::URL))[0].target.place, Place::Elsewhere(_)));
+    assert_matches!(rules(&elsewhere.remote(super::URL))[0].target.place, Place::Elsewhere(_));
 }
 
 #[test]

@@ -22,10 +22,10 @@ pub(super) fn named(name: &str) -> Option<Function> {
             Text::derived(String::from_utf8_lossy(&bytes.map_err(|error| error.to_string())?), s)
         }),
         "sha256sum" => {
-            function!(|s: string| Text::derived(format!("{:x}", Sha256::digest(&**s)), s))
+            function!(|s: string| Text::derived(hex::encode(Sha256::digest(&**s)), s))
         }
         "sha512sum" => {
-            function!(|s: string| Text::derived(format!("{:x}", Sha512::digest(&**s)), s))
+            function!(|s: string| Text::derived(hex::encode(Sha512::digest(&**s)), s))
         }
         "html" => |values| Ok(rewritten(values, gotmpl::html_escape)),
         "js" => |values| Ok(rewritten(values, gotmpl::js_escape)),

@@ -81,7 +81,7 @@ fn index(value: &Value, key: &Value) -> Result<Value, String> {
         Value::Map(map) => return Ok(map.get(key.string()?).cloned().unwrap_or_default()),
         Value::Pairs(pairs) => {
             let pair = pairs.iter().find(|(known, _)| known == key);
-            return Ok(pair.map(|(_, value)| value.clone()).unwrap_or_default());
+            return Ok(pair.map_or_default(|(_, value)| value.clone()));
         }
         Value::List(items) => items.get(key.count()?).cloned(),
         Value::String(text) => text.as_bytes().get(key.count()?).map(|&b| i64::from(b).into()),

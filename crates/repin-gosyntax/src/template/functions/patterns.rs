@@ -51,7 +51,7 @@ fn limit(most: i64) -> usize {
 fn replace(pattern: &Pattern, text: &Text, template: &Text) -> Result<Text, String> {
     let mut out = TextBuilder::new();
     for piece in pattern.replacement_pieces(text, template) {
-        let is_of_text = text.as_bytes().as_ptr_range().contains(&piece.as_ptr());
+        let is_of_text = text.substr_range(piece).is_some();
         push_piece(&mut out, if is_of_text { text } else { template }, piece);
         within_limit(out.as_str().len())?;
     }

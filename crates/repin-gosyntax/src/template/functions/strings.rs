@@ -30,10 +30,10 @@ pub(super) fn named(name: &str) -> Option<Function> {
             function!(|set: string, s: string| s.sub(s.trim_matches(|c| set.contains(c))))
         }
         "trimPrefix" => {
-            function!(|part: string, s: string| s.sub(s.strip_prefix(&**part).unwrap_or(s)))
+            function!(|part: string, s: string| s.sub(s.trim_prefix(&**part)))
         }
         "trimSuffix" => {
-            function!(|part: string, s: string| s.sub(s.strip_suffix(&**part).unwrap_or(s)))
+            function!(|part: string, s: string| s.sub(s.trim_suffix(&**part)))
         }
         "trunc" => function!(|count: int, s: string| match usize::try_from(count) {
             Ok(count) => s.slice(0..count),

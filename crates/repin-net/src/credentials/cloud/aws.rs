@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 use super::machine::{Failure, Granted, Machine, read, under};
 use super::provider::Ecr;
 use crate::credentials::auths::decode_pair;
-use crate::hex;
 use crate::http::{Method, Request, Url};
 
 const CONTENT_TYPE: &str = "application/x-amz-json-1.1";
@@ -230,7 +229,7 @@ impl<'a> Call<'a> {
 
     /// Signature Version 4.
     fn authorization(&self, keys: &Keys, time: &str) -> String {
-        let sha256 = |text: &str| hex(digest::digest(&digest::SHA256, text.as_bytes()).as_ref());
+        let sha256 = |text: &str| hex::encode(digest::digest(&digest::SHA256, text.as_bytes()));
         let headers = [
             ("content-type", Some(CONTENT_TYPE)),
             ("host", Some(self.url.authority())),
@@ -251,7 +250,7 @@ impl<'a> Call<'a> {
         let signature = scope.split('/').chain([&*text]).fold(secret, |key, part| {
             hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), part.as_bytes()).as_ref().to_vec()
         });
-        let (id, signature) = (&keys.access_key_id, hex(&signature));
+        let (id, signature) = (&keys.access_key_id, hex::encode(signature));
         format!(
             "AWS4-HMAC-SHA256 Credential={id}/{scope}, SignedHeaders={names}, \
              Signature={signature}"

@@ -1,5 +1,6 @@
 //! Against a stand-in for GitHub Enterprise Server, written from its REST and GraphQL references.
 
+use std::assert_matches;
 use std::sync::Mutex;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
@@ -219,5 +220,5 @@ async fn an_app_gets_one_token_for_the_repository_with_a_signed_assertion() {
 
     let variables =
         environment(&[("REPIN_GITHUB_APP_ID", "123"), ("REPIN_GITHUB_APP_KEY", "no key")]);
-    assert!(matches!(location.token(&http, &variables).await, Err(ForgeError::BadAppKey(_))));
+    assert_matches!(location.token(&http, &variables).await, Err(ForgeError::BadAppKey(_)));
 }

@@ -1,5 +1,7 @@
 //! Which API and which token belong to a remote. No test here sends a request beyond loopback.
 
+use std::assert_matches;
+
 use repin_net::forge::{ForgeError, ForgeKind, Location};
 use repin_net::http::{Http, Proxy, Transport, Url};
 use repin_source::RemoteUrl;
@@ -73,8 +75,8 @@ async fn the_kind_and_address_can_be_given() {
     let gitea = given(None, Some("https://git.acme.test/api/v1/")).await.unwrap();
     assert_eq!(shown(&gitea), "Gitea https://git.acme.test/api/v1 a/b");
     let plain = given(Some(ForgeKind::Gitea), Some("http://git.acme.test")).await;
-    assert!(matches!(plain, Err(ForgeError::PlainHttp(_))));
-    assert!(matches!(find("/srv/a/b.git", None, None, &[]).await, Err(ForgeError::Unknown { .. })));
+    assert_matches!(plain, Err(ForgeError::PlainHttp(_)));
+    assert_matches!(find("/srv/a/b.git", None, None, &[]).await, Err(ForgeError::Unknown { .. }));
     let unsupported = find("git@bitbucket.org:a/b", None, None, &[]).await.unwrap_err();
     assert!(unsupported.to_string().contains("--push-branch"));
 }

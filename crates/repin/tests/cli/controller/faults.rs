@@ -37,9 +37,7 @@ fn held_at(release: &Release, verb: &str) -> Controller {
 }
 
 fn leaves(controller: &Controller, file: &str) {
-    eventually(file, || {
-        controller.sandbox.path(file).exists().then_some(()).ok_or_else(|| controller.log())
-    });
+    eventually(file, || controller.sandbox.path(file).exists().ok_or_else(|| controller.log()));
 }
 
 #[test]
@@ -153,7 +151,7 @@ fn a_registry_that_throttles_and_alternates_its_lists_causes_one_commit() {
     let enough = lists.load(SeqCst) + 6;
     eventually("more scans", || {
         assert_eq!(team.get(POLICY, "app")["status"]["latestRef"]["tag"], "1.1.0");
-        (lists.load(SeqCst) > enough).then_some(()).ok_or_else(String::new)
+        (lists.load(SeqCst) > enough).ok_or_else(String::new)
     });
     assert_eq!(team.updates(), 1);
 }
