@@ -115,11 +115,6 @@ impl Mentions {
                 tree.resolve(&named.path).ok().map(|(real, _)| real).filter(|real| *real != folder),
             );
         }
-        let patches = ["patches", "patchesStrategicMerge", "patchesJson6902"]
-            .iter()
-            .flat_map(|key| items(&kustomization, &[key]))
-            .filter_map(|patch| folder.join(patch.get("path").unwrap_or(patch).as_str()?));
-        fragments.extend(patches);
         let is_component = word(&kustomization, &["kind"]) == "Component";
         Self { path: file.path().clone(), is_component, included, fragments }
     }

@@ -144,6 +144,7 @@ pub enum Role {
     EnvFile,
     /// Under a generator's `files`.
     GeneratorFile,
+    Patch,
 }
 
 /// What the kustomization of `folder` names, without building it. Parts that are malformed name nothing.
@@ -163,6 +164,10 @@ pub fn named_paths(folder: &TreePath, kustomization: &Node) -> Vec<Named> {
             .filter(|text| GitAddress::parse(text).is_none());
         named.extend(local.map(|text| (text.clone(), role)));
     }
+    let patches =
+        ["patches", "patchesStrategicMerge", "patchesJson6902"].into_iter().flat_map(list);
+    let paths = patches.filter_map(|patch| patch.get("path").unwrap_or(patch).as_text());
+    named.extend(paths.filter(|path| !path.contains('\n')).map(|path| (path.clone(), Role::Patch)));
     let generators = list("configMapGenerator").iter().chain(list("secretGenerator"));
     for generator in generators.filter_map(|node| decode::<Generator>(node, Mode::GoLenient).ok()) {
         named.extend(generator.env_files().map(|text| (text.clone(), Role::EnvFile)));

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use repin_policy::{Reference, is_tag};
 use repin_source::{File, Span, Text};
-use repin_yaml::{Node, parse};
-
-use crate::markers::is_yaml;
+use repin_yaml::{Node, is_yaml, parse};
 
 /// YAML within strings is followed this deep.
 const MAX_NESTING: usize = 4;
@@ -24,7 +22,7 @@ pub(crate) struct Addresses {
 impl Addresses {
     pub(crate) fn of(file: &Arc<File>) -> Self {
         let (mut all, text) = (Self::default(), Text::of(file));
-        if is_yaml(file.path()) {
+        if is_yaml(file) {
             let documents = parse(&text).documents;
             let mut counts: BTreeMap<String, usize> = BTreeMap::new();
             documents.iter().for_each(|one| *counts.entry(document_of(one)).or_default() += 1);

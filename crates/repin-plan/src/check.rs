@@ -126,7 +126,9 @@ impl Survey {
                 && !arrives(pin)
         });
         let mut doubtful = Idle::all(self, unclear);
-        doubtful.retain(|one| one.unmatched_entry().is_none_or(|name| !dead.contains(&name)));
+        doubtful.retain(|one| {
+            !one.selects() && one.unmatched_entry().is_none_or(|name| !dead.contains(&name))
+        });
         if doubtful.is_empty() {
             return Vec::new();
         }

@@ -43,7 +43,7 @@ pub(crate) struct Step<'a> {
 
 impl Survey {
     pub fn draft(&self) -> Draft<'_> {
-        let (mut units, mut findings) = units::of_markers(&self.pins, |pin| !pin.owners.is_empty());
+        let (mut units, mut findings) = units::to_update(&self.pins);
         let Bound { units: ruled, findings: of_rules, mut left_out } = self.rules.bind(self);
         units.extend(ruled);
         findings.extend(of_rules);

@@ -58,19 +58,39 @@ impl Plan {
         fitting.unwrap_or_else(|| format!("{verb} {}", counted(images.len(), "image")))
     }
 
-    /// The message for one commit of all the changes, without its trailer. The template is used where
-    /// they all belong to one automation that has one.
+    /// The message for one commit of all the changes, without its trailer. Each automation's template
+    /// tells of its own changes, and repin's own words follow where one has none.
     pub fn message(&self, verb: &str) -> Result<String, Diagnostic> {
-        let templated = self
-            .automation()
-            .and_then(|automation| Some((automation, automation.template.as_ref()?)));
-        let rendered = templated.map(|(automation, template)| {
-            template.render(&template_data(automation, &self.changes), Options::default())
-        });
-        let mut message = match rendered.transpose().map_err(bad_template)? {
-            Some(text) if !text.trim().is_empty() => format!("{}\n", text.trim()),
-            _ => self.own_message(verb),
+        let all: Vec<&Change> = self.changes.iter().collect();
+        let first = all.iter().find_map(|change| change.update.automation.as_deref());
+        let automation = |change: &Change| {
+            change
+                .update
+                .automation
+                .as_deref()
+                .or(first)
+                .map(|one| (one.id(), one.template_text.clone()))
         };
+        let (mut texts, mut is_told) = (Vec::new(), first.is_some());
+        for changes in gathered(&all, automation).into_values() {
+            let own = changes.iter().find_map(|change| change.update.automation.as_deref());
+            let rendered = own.and_then(|own| {
+                Some(
+                    own.template
+                        .as_ref()?
+                        .render(&template_data(own, &changes), Options::default()),
+                )
+            });
+            let text = rendered.transpose().map_err(bad_template)?.unwrap_or_default();
+            let text = format!("{}\n", text.trim());
+            if text == "\n" {
+                is_told = false;
+            } else if !texts.contains(&text) {
+                texts.push(text);
+            }
+        }
+        texts.extend((!is_told).then(|| self.own_message(verb)));
+        let mut message = texts.join("\n");
         let idle: Vec<_> =
             self.changes.iter().filter(|change| change.proof == Proof::NoEffect).collect();
         if !idle.is_empty() {
@@ -78,17 +98,6 @@ impl Plan {
             message.extend(idle.iter().map(|change| format!("  {}\n", change.span)));
         }
         Ok(message)
-    }
-
-    /// The automation that the changes belong to. Several count as one where they would commit alike.
-    pub fn automation(&self) -> Option<&Automation> {
-        let mut all = self.changes.iter().filter_map(|change| change.update.automation.as_deref());
-        let first = all.next()?;
-        all.all(|other| {
-            (other.id(), &other.author_email, &other.template_text)
-                == (first.id(), &first.author_email, &first.template_text)
-        })
-        .then_some(first)
     }
 
     fn own_message(&self, verb: &str) -> String {
@@ -112,8 +121,7 @@ impl Plan {
 }
 
 /// What Flux gives its templates: today's `.Changed`, and the `.Updated` of its earlier versions.
-fn template_data(automation: &Automation, changes: &[Change]) -> Value {
-    let all: Vec<&Change> = changes.iter().collect();
+fn template_data(automation: &Automation, all: &[&Change]) -> Value {
     let relative = |change: &Change| {
         change
             .span
@@ -125,7 +133,7 @@ fn template_data(automation: &Automation, changes: &[Change]) -> Value {
     };
     let by_file = |each: &dyn Fn(&[&Change]) -> Value| {
         Value::map(
-            gathered(&all, relative).into_iter().map(|(file, changes)| (file, each(&changes))),
+            gathered(all, relative).into_iter().map(|(file, changes)| (file, each(&changes))),
         )
     };
     let by_object = |changes: &[&Change], each: fn(&[&Change]) -> Value| {
@@ -142,16 +150,16 @@ fn template_data(automation: &Automation, changes: &[Change]) -> Value {
                 "Files",
                 by_file(&|changes| Value::record("", [("Objects", by_object(changes, images))])),
             ),
-            ("Objects", by_object(&all, images)),
-            ("Images", images(&all)),
+            ("Objects", by_object(all, images)),
+            ("Images", images(all)),
         ],
     );
     let changed = Value::record(
         "",
         [
             ("FileChanges", by_file(&|changes| by_object(changes, values))),
-            ("Objects", by_object(&all, values)),
-            ("Changes", values(&all)),
+            ("Objects", by_object(all, values)),
+            ("Changes", values(all)),
             ("ImageResult", updated.clone()),
         ],
     );

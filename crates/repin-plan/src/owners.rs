@@ -126,7 +126,7 @@ impl Owners<'_> {
         })
     }
 
-    /// The policies of that name; of several, those of the clusters that read the pin.
+    /// The policies of that name; of several, those of the clusters that read the pin, and of its namespace.
     fn named(
         &self,
         pin: &Marked,
@@ -141,7 +141,8 @@ impl Owners<'_> {
             trace.readers.iter().any(|&reader| Scope::of(self.fleet, reader) == entry.scope)
         };
         let is_clustered = |entry: &&Entry| matches!(entry.scope, Scope::Cluster(_));
-        for preferred in [&reads as &dyn Fn(&&Entry) -> bool, &is_clustered] {
+        let is_neighbour = |entry: &&Entry| is_in_namespace(pin, trace, entry.namespace());
+        for preferred in [&reads as &dyn Fn(&&Entry) -> bool, &is_clustered, &is_neighbour] {
             if entries.len() > 1 && entries.iter().any(preferred) {
                 entries.retain(preferred);
             }
@@ -245,8 +246,7 @@ impl Owners<'_> {
         }
 
         let home = self.options.live.as_ref().map_or("flux-system", |live| &live.namespace);
-        let is_theirs = pin.object.namespace == other
-            || trace.arrivals.iter().any(|arrival| *arrival.object.namespace == *other);
+        let is_theirs = is_in_namespace(pin, trace, other);
         let labels = self.catalog.namespace_labels(automation.scope, own);
         match &policy.repository {
             Some(repository) if !(own == home && is_theirs || admits(repository, own, labels)) => {
@@ -282,4 +282,12 @@ impl Owners<'_> {
             help,
         )
     }
+}
+
+/// Whether the pin stands in, or reaches, an object of that namespace.
+fn is_in_namespace(pin: &Marked, trace: &Trace, namespace: &str) -> bool {
+    let mut arrivals = trace.arrivals.iter().chain(&trace.overwritten);
+    !namespace.is_empty()
+        && (pin.object.namespace == namespace
+            || arrivals.any(|one| *one.object.namespace == *namespace))
 }

@@ -7,7 +7,7 @@ use repin_source::{Diagnostic, Span, TreePath, nearest};
 use rustc_hash::FxHashSet;
 
 use crate::config::{Config, path_globs};
-use crate::markers::is_yaml;
+use crate::markers::is_named_yaml;
 use crate::{Code, Finding};
 
 const OPENING: &str = "repin: ignore[";
@@ -76,7 +76,7 @@ impl Silence {
         let paths = fleet
             .files()
             .par_iter()
-            .filter_map(|path| path.as_ref().ok().filter(|path| is_yaml(path)));
+            .filter_map(|path| path.as_ref().ok().filter(|path| is_named_yaml(path)));
         let files = paths
             .filter_map(|path| fleet.tree().read(path).ok())
             .filter(|file| file.text().contains(OPENING));

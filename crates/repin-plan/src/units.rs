@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use repin_policy::{Choice, DigestRule, ImageName, Policy, Reference};
 use repin_source::Span;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::markers::{Part, has_marker};
 use crate::owners::Owner;
@@ -79,20 +79,39 @@ pub(crate) fn join<K: Eq + Hash>(keys: impl Iterator<Item = Vec<K>>) -> Vec<usiz
     (0..parents.len()).map(|index| root(&mut parents, index)).collect()
 }
 
-/// The units that can be served whole, and a note for each that a selection cuts in two.
+/// The units that an update can serve whole, and a note for each that a selection cuts in two.
+pub(crate) fn to_update(pins: &[Pin]) -> (Vec<Unit>, Vec<Finding>) {
+    let mut images: FxHashMap<String, FxHashSet<&str>> = FxHashMap::default();
+    for pin in pins {
+        let policies = pin.owners.iter().map(|owner| &owner.policy).chain(&pin.policy);
+        let names = policies.map(|named| named.policy.name.as_str());
+        images.entry(policy_name(pin)).or_default().extend(names);
+    }
+    // Such a name, in a shared base, must not tie the tags of all its overlays together.
+    let is_settled_name = |pin: &Pin| {
+        pin.marked.marker.part == Part::Name
+            && images[&policy_name(pin)].iter().eq([&pin.marked.value.as_str()])
+    };
+    of_markers(pins, |pin| !pin.owners.is_empty(), is_settled_name)
+}
+
+fn policy_name(pin: &Pin) -> String {
+    pin.policy.as_ref().map_or_else(|| pin.marked.marker.policy(), |policy| policy.name.clone())
+}
+
+/// The same for any job. A pin that surely `stays` joins only the pins of its own file.
 pub(crate) fn of_markers(
     pins: &[Pin],
     is_served: impl Fn(&Pin) -> bool,
+    stays: impl Fn(&Pin) -> bool,
 ) -> (Vec<Unit>, Vec<Finding>) {
-    let name = |pin: &Pin| {
-        pin.policy.as_ref().map_or_else(|| pin.marked.marker.policy(), |policy| policy.name.clone())
-    };
     let places = pins.iter().map(|pin| {
-        let containers = pin
-            .trace
-            .landings()
-            .map(|arrival| Err((arrival.deployment, &arrival.object, container(&arrival.field))));
-        containers.chain([Ok(pin.marked.value.path())]).map(|place| (name(pin), place)).collect()
+        let (name, ties) = (policy_name(pin), !stays(pin));
+        let containers =
+            pin.trace.landings().filter(|_| ties).map(|arrival| {
+                Err((arrival.deployment, &arrival.object, container(&arrival.field)))
+            });
+        containers.chain([Ok(pin.marked.value.path())]).map(|place| (name.clone(), place)).collect()
     });
     let roots = join(places);
     let mut order: Vec<usize> = (0..pins.len()).collect();

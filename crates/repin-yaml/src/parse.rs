@@ -1,9 +1,10 @@
 //! Builds nodes from events.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
-use repin_source::{Diagnostic, Text};
+use repin_source::{Diagnostic, File, Text};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::events::{Event, Events, MAX_DEPTH};
@@ -31,6 +32,20 @@ impl Parsed {
             None => self.all().map(|_| Node::null()),
         }
     }
+}
+
+/// Whether a file is named as YAML, or holds only manifests or patches, which Kustomize reads under any name.
+pub fn is_yaml(file: &Arc<File>) -> bool {
+    let is_manifest = |document: &Node| {
+        document.get("kind").is_some()
+            || document.items().first().is_some_and(|step| step.get("op").is_some())
+    };
+    let holds_manifests = || {
+        let Parsed { mut documents, error } = parse(&Text::of(file));
+        documents.retain(|document| !document.is_null());
+        error.is_none() && !documents.is_empty() && documents.iter().all(is_manifest)
+    };
+    file.path().is_yaml() || file.path().name() == "Kustomization" || holds_manifests()
 }
 
 /// Parses a whole file or any text within one. Nodes point at the text's own origins.

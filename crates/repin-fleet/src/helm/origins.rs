@@ -291,6 +291,10 @@ impl Tracer<'_> {
     /// The value that gave the image `name` this tag or digest.
     fn version(&self, version: &str, name: &str) -> Option<Text> {
         let entries = self.entries(version);
+        let app_version = self.app_version.filter(|own| **own == version);
+        let is_fallback =
+            |line: &str| ["image", ".Values", ".AppVersion"].iter().all(|word| line.contains(word));
+        let falls_back = app_version.is_some() && self.template.lines().any(is_fallback);
         let score = |entry: &Entry| {
             let beside = |key| entry.holder.str_at(&[key]).filter(|text| !text.is_empty());
             let is_beside_name = ["repository", "repo", "image", "name"]
@@ -300,20 +304,26 @@ impl Tracer<'_> {
             if !is_beside_name && entries.len() > MAX_RIVALS {
                 return None;
             }
-            let is_anothers = !is_beside_name
-                && ["repository", "repo", "image"].into_iter().any(|key| beside(key).is_some());
-            let (key, is_used) =
-                (entry.key.to_lowercase(), self.uses(entry).any(|line| line.contains("image")));
+            let other = ["repository", "repo", "image"]
+                .into_iter()
+                .find(|key| !is_beside_name && beside(key).is_some());
+            // A line that takes the name beside the entry too makes that other image.
+            let other = other.map(|key| format!(".Values{}.{key}", entry.path));
+            let is_used = self.uses(entry).any(|line| {
+                line.contains("image") && other.as_ref().is_none_or(|other| !line.contains(other))
+            });
+            let key = entry.key.to_lowercase();
             let is_version =
                 ["tag", "version", "digest", "sha"].iter().any(|word| key.contains(word));
             let is_joined = self.uses(entry).any(|line| line.contains(&format!("{name}:")));
-            (is_used || is_version && !is_anothers).then(|| {
+            let may_be = is_version && other.is_none() && (is_beside_name || !falls_back);
+            (is_used || may_be).then(|| {
                 (is_joined, is_beside_name, is_used, self.is_akin(entry, name), key.contains("tag"))
             })
         };
         if entries.iter().any(|entry| score(entry).is_some()) {
             return likeliest(entries, score).map(|text| Text::derived(version, &text));
         }
-        self.app_version.filter(|own| **own == version).cloned()
+        app_version.cloned()
     }
 }

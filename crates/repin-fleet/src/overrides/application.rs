@@ -4,7 +4,7 @@ use repin_policy::Reference;
 use repin_source::{Text, TreePath};
 use repin_yaml::{Mode, Node, decode};
 
-use super::document::{Document, carried, replace};
+use super::document::{Document, carried, marker_after, replace};
 use super::draft::{Change, Draft, Value};
 use super::kustomization::Layer;
 use super::slots::Assignments;
@@ -188,21 +188,19 @@ impl Editing<'_> {
                 None => items.iter().map(|(_, old)| old.clone().flatten()).collect(),
             },
         };
+        let hidden = layers.lists(fields[0], fields[1]).last().map_or(&[][..], Node::items);
+        let has_marker = |item: &Node| {
+            field_text(item, "value").or(item.as_text()).and_then(marker_after).is_some()
+        };
         let started = own.and_then(|own| {
-            let mut list = Draft::List(
-                layers
-                    .lists(fields[0], fields[1])
-                    .last()
-                    .map_or(&[][..], Node::items)
-                    .iter()
-                    .filter_map(carried_item)
-                    .collect(),
-            );
+            let mut list = Draft::List(hidden.iter().filter_map(carried_item).collect());
             list.merge(Draft::List(items.iter().map(|(item, _)| item.clone()).collect()));
             let Draft::List(list) = list else { return None };
             Some(vec![own.append(&fields, list)?])
         });
         match self.request.want.target.place {
+            // A copy would leave the marker's own place dead, and miss its update in this run.
+            _ if self.written().is_some() && hidden.iter().any(has_marker) => vec![lower, started],
             Place::OverrideFile if started.is_some() => vec![started],
             // A template serves other Applications too, now or later.
             _ if self.written().is_none() => vec![started, lower],

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use repin_source::{File, Span, TreePath};
+use repin_source::{File, Span, Text, TreePath};
 use repin_yaml::{Node, Scalar};
 
 use super::draft::{Change, Draft, Site, Value};
@@ -148,11 +148,13 @@ pub fn remove(key: &Scalar, old: &Node) -> Option<Change> {
 }
 
 /// A value to write again elsewhere, with the marker that follows it.
-pub fn carried(text: &repin_source::Text) -> Draft {
-    let marker = text.exact_span().and_then(|span| {
-        let rest = span.file().text().get(span.range().end..)?.lines().next()?;
-        let comment = rest.trim_start_matches(['"', '\'', ',', ' ']).strip_prefix('#')?;
-        comment.contains("$imagepolicy").then(|| comment.trim().to_owned())
-    });
-    Draft::Value(Value::new(text.as_str(), marker, None))
+pub fn carried(text: &Text) -> Draft {
+    Draft::Value(Value::new(text.as_str(), marker_after(text), None))
+}
+
+pub fn marker_after(text: &Text) -> Option<String> {
+    let span = text.exact_span()?;
+    let rest = span.file().text().get(span.range().end..)?.lines().next()?;
+    let comment = rest.trim_start_matches(['"', '\'', ',', ' ']).strip_prefix('#')?;
+    comment.contains("$imagepolicy").then(|| comment.trim().to_owned())
 }

@@ -191,13 +191,10 @@ fn argo(more: &str) -> Fleet {
 
 #[test]
 fn a_new_override_file_carries_what_it_hides_and_is_then_edited_in_place() {
-    let fleet = argo(
-        "kustomize:\n      images:\n        - db:5 # {\"$imagepolicy\": \"a:db\"}\n        - busybox:0",
-    );
+    let fleet = argo("kustomize:\n      images:\n        - db:5\n        - busybox:0");
     let ask = Ask::to(Place::OverrideFile);
     let fleet = ask.set(&fleet, "shop", &["busybox:2"]);
-    let file =
-        "kustomize:\n  images:\n    - db:5 # {\"$imagepolicy\": \"a:db\"}\n    - web=busybox:2\n";
+    let file = "kustomize:\n  images:\n    - db:5\n    - web=busybox:2\n";
     assert_eq!(text(&fleet, "app/.argocd-source-shop.yaml"), file);
     let origin = one(&fleet, "shop").render.images()[1].origin().unwrap();
     assert!(fleet.is_in_target(fleet.select("shop").unwrap()[0], &ask.target, &origin));

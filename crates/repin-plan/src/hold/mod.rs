@@ -2,8 +2,10 @@
 
 mod dropped;
 mod places;
+mod policy;
 mod state;
 mod trail;
+mod variables;
 mod walk;
 
 use std::ops::ControlFlow;
@@ -160,8 +162,8 @@ fn hold(
     let mut taken_back =
         replaced.iter().filter(|old| old.digest.is_some() || old.tag != reading.tag);
     if taken_back.any(|version| version.is(choice)) {
-        let message =
-            format!("{current} stays: a person took {} back, last in {commit}", choice.tag);
+        let taken = if *choice.tag == *current { "its new digest" } else { &choice.tag };
+        let message = format!("{current} stays: a person took {taken} back, last in {commit}");
         return Ok(Some(held(
             message,
             "the next tag ends this, and so does an edit of the policy, or --force".into(),

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use repin_fleet::{Deployment, each_scalar};
+use repin_fleet::{Deployment, Release, each_scalar};
 use repin_kustomize::{FILE_NAMES, kustomization_file};
 use repin_policy::Reference;
 use repin_source::{Span, Text, TreePath};
 
 use super::trail::{Place, Renames, Trail};
+use super::variables::definitions;
 use crate::address::document_of;
 use crate::draft::Step;
 use crate::markers::{Part, value_of};
@@ -34,7 +35,12 @@ pub(super) fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
             .iter()
             .find_map(|place| if let Place::At(span, _) = place { Some(span) } else { None });
         if let Some((deployment, own)) = deployment.zip(own) {
-            tags.extend(hidden_values(deployment, own));
+            let (above, below) = other_values(deployment, own);
+            tags.extend(below);
+            if matches!(step.unit.holder, Holder::Deployed(_)) {
+                let first = tags.iter().take_while(|place| !place.is_taken()).count();
+                tags.splice(first..first, above);
+            }
         }
         let roots = deployment.filter(|_| tags.len() > 1).map(|one| roots(survey, one));
         let is_promoted = |tag: &String| survey.is_promoted(&named.policy, tag);
@@ -43,6 +49,7 @@ pub(super) fn trails<'a>(survey: &Survey, step: &Step<'a>) -> Vec<Trail<'a>> {
             reading,
             tags,
             digest,
+            digest_overrides: Vec::new(),
             plain_image: match &step.unit.holder {
                 Holder::Deployed(target) if is_plain(&target.image.values) => {
                     Some(target.reference().name.into())
@@ -87,22 +94,30 @@ fn of_target(survey: &Survey, target: &Target) -> Places {
     let (image, telling) = (&target.image, target.telling());
     let has_digit = |span: &&Span| span.as_str().contains(|c: char| c.is_ascii_digit());
     let own = telling.spans().filter(|span| span.is_here()).max_by_key(has_digit).cloned();
-    let hidden =
-        image.values.iter().filter(|value| value.contains(telling.as_str())).flat_map(origins);
     let deployment = &survey.fleet.deployments[target.deployment];
+    let values = || image.values.iter().filter(|value| value.contains(telling.as_str()));
     let mut tags = removed_overrides(survey, deployment, &image.values);
-    tags.extend(own.into_iter().chain(hidden).map(|span| Place::at(&span)));
+    tags.extend(values().flat_map(|value| definitions(deployment, value)));
+    tags.extend(own.as_ref().map(Place::at));
+    for value in values() {
+        for (age, text) in value.history().enumerate() {
+            tags.extend(if age == 0 { Vec::new() } else { definitions(deployment, text) });
+            tags.extend(origin(text).as_ref().map(Place::at));
+        }
+    }
     tags.dedup_by(|a, b| matches!((a, b), (Place::At(a, _), Place::At(b, _)) if a.overlaps(b)));
     let digest = target.reference().digest.and_then(|digest| image.reference.sub(digest).span());
     (tags, digest.filter(Span::is_here).as_ref().map(Place::at))
 }
 
-/// The values of a chart that `own` wins over. What comes out of Helm has no such history.
-fn hidden_values(deployment: &Deployment, own: &Span) -> Vec<Place> {
-    let mut places = Vec::new();
+/// Where a value of a chart would win over `own`, and those that `own` wins over. What comes out of
+/// Helm has no such history.
+fn other_values(deployment: &Deployment, own: &Span) -> (Vec<Place>, Vec<Place>) {
+    let (mut above, mut places) = (Vec::new(), Vec::new());
     for release in &deployment.render.releases {
         each_scalar(&release.values, &mut |field, scalar| {
             if scalar.text.spans().any(|span| span.overlaps(own)) {
+                above.extend(removed_values(deployment, release, &field.to_string(), own));
                 let hidden = origins(&scalar.text).into_iter().filter(|span| !span.overlaps(own));
                 places.extend(hidden.map(|span| Place::at(&span)));
                 // Below all are the chart's own value and, where that is empty, its `appVersion`.
@@ -116,7 +131,35 @@ fn hidden_values(deployment: &Deployment, own: &Span) -> Vec<Place> {
             }
         });
     }
-    places
+    (above, places)
+}
+
+/// Where the layers above that of `own` would have `field` if they still set it, the highest first.
+fn removed_values(
+    deployment: &Deployment,
+    release: &Release,
+    field: &str,
+    own: &Span,
+) -> Vec<Place> {
+    let applied = deployment.render.objects.iter().find(|object| object.id == release.id);
+    let holder = applied.map(|object| &object.node).or(deployment.declaration.as_ref());
+    let holder = holder.and_then(|node| Some((document_of(node), node.get("spec")?.span()?)));
+    let Some((document, span)) = holder.filter(|(_, span)| span.is_here() && !span.same_file(own))
+    else {
+        return Vec::new();
+    };
+    let (key, parameter) = (field.to_lowercase(), format!("helm.parameters[{field}].value"));
+    let declared = [
+        format!("source.{parameter}"),
+        format!("source.helm.valuesobject.{key}"),
+        format!("source.helm.values/|.{key}"),
+        format!("values.{key}"),
+    ];
+    let declared = declared.map(|end| (span.path().clone(), format!("{document}.spec.{end}")));
+    let layers = release.layers.iter().rev().filter_map(|layer| layer.span());
+    let files = layers.take_while(|layer| !layer.same_file(own)).filter(Span::is_here);
+    let files = files.map(|layer| (layer.path().clone(), format!("|.{key}")));
+    declared.into_iter().chain(files).map(|(path, address)| Place::Address(path, address)).collect()
 }
 
 fn roots(survey: &Survey, deployment: &Deployment) -> Vec<TreePath> {
@@ -131,11 +174,12 @@ fn own_kustomization(survey: &Survey, deployment: &Deployment) -> Option<TreePat
 
 /// Where the tag of a value came from, and then where the tags that it hides did.
 fn origins(value: &Text) -> Vec<Span> {
-    let tag = |text: &Text| {
-        let reference = Reference::split(value_of(text));
-        text.sub(reference.tag.unwrap_or(reference.name)).exact_span().filter(Span::is_here)
-    };
-    value.history().filter_map(tag).collect()
+    value.history().filter_map(origin).collect()
+}
+
+fn origin(text: &Text) -> Option<Span> {
+    let reference = Reference::split(value_of(text));
+    text.sub(reference.tag.unwrap_or(reference.name)).exact_span().filter(Span::is_here)
 }
 
 /// Where an override of the deployment's own layer would stand if there still were one.

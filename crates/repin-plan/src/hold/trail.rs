@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Version;
 use super::state::{Difference, Moment, State, States};
+use super::variables::by_default;
 use crate::Named;
 use crate::markers::value_of;
 use crate::units::Reading;
@@ -26,11 +27,28 @@ impl Place {
         Self::At(span.clone(), OnceCell::new())
     }
 
+    /// Whether a value stands here today.
+    pub fn is_taken(&self) -> bool {
+        matches!(self, Self::At(..))
+    }
+
     pub fn path(&self) -> &TreePath {
         match self {
             Self::At(span, _) | Self::Added(span, _) => span.path(),
             Self::Address(path, _) => path,
         }
+    }
+
+    /// Where an override that is not there now would have its digest.
+    pub fn digest_beside(&self) -> Option<Self> {
+        let address = match self {
+            Self::At(..) => return None,
+            Self::Address(_, address) => address,
+            Self::Added(span, edited) => edited.addresses().find(span).unwrap_or_default(),
+        };
+        let (key, end) = address.split_at(address.trim_suffix("].value").len());
+        let holder = key.strip_suffix("newtag").or(key.strip_suffix("tag"));
+        Some(Self::Address(self.path().clone(), format!("{}digest{end}", holder?)))
     }
 
     pub fn address(&self, now: &States) -> &str {
@@ -61,6 +79,8 @@ pub(super) struct Trail<'a> {
     /// The first of these that has a value decides the tag.
     pub tags: Vec<Place>,
     pub digest: Option<Place>,
+    /// Where a digest would win over that one, and over one that stands with the tag.
+    pub digest_overrides: Vec<Place>,
     /// The image's name, where a rule is for it and nothing overrides it now.
     pub plain_image: Option<String>,
     /// The files that make its deployment. A commit that adds one writes the value for the first time.
@@ -83,7 +103,7 @@ pub(super) type Renames = FxHashMap<String, String>;
 
 impl Trail<'_> {
     pub fn places(&self) -> impl Iterator<Item = &Place> {
-        self.tags.iter().chain(&self.digest)
+        self.tags.iter().chain(&self.digest).chain(&self.digest_overrides)
     }
 
     /// `None` where the pin is not there.
@@ -96,14 +116,11 @@ impl Trail<'_> {
             }
             let address = place.address(now);
             let address = renames.get(address).map_or(address, String::as_str);
-            let value = value_of(state.addresses().get(address)?);
-            (!value.is_empty()).then(|| value.to_owned())
+            by_default(value_of(state.addresses().get(address)?)).filter(|value| !value.is_empty())
         };
-        let digest = self
-            .digest
-            .as_ref()
-            .and_then(value)
-            .map(|text| text.rsplit('@').next().unwrap_or_default().to_owned());
+        let digest_at = |place| Some(value(place)?.rsplit('@').next()?.to_owned());
+        let overriding = self.digest_overrides.iter().find_map(digest_at);
+        let digest = self.digest.as_ref().and_then(digest_at);
         if self.tags.is_empty() {
             return digest.map(|digest| Version { tag: None, digest: Some(digest) });
         }
@@ -111,7 +128,7 @@ impl Trail<'_> {
         let reference = Reference::split(&text);
         Some(Version {
             tag: Some(reference.tag.unwrap_or(reference.name).to_owned()),
-            digest: reference.digest.map(Into::into).or(digest),
+            digest: overriding.or(reference.digest.map(Into::into)).or(digest),
         })
     }
 

@@ -11,10 +11,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::places::trails;
 use super::state::{Difference, State, States};
 use super::trail::{Changed, Place, Renames, Trail};
-use super::{History, Past, Revision, Version, dropped};
-use crate::address::Addresses;
+use super::{History, Past, Revision, Version, dropped, policy};
+use crate::Survey;
 use crate::draft::Step;
-use crate::{Named, Survey};
+use crate::markers::Part;
 
 struct Walk<'a> {
     trails: Vec<Trail<'a>>,
@@ -40,8 +40,12 @@ pub(super) fn pasts(
         if let Some(span) = overrides.get(&trail.key.0) {
             let file = || State::of(Some(Arc::clone(span.file())));
             let state = edited.entry(span.path().clone()).or_insert_with(file);
-            trail.tags.insert(0, Place::Added(span.clone(), Rc::clone(state)));
+            let is_digest = Part::Digest.is_sound(span.as_str());
+            let places = if is_digest { &mut trail.digest_overrides } else { &mut trail.tags };
+            places.insert(0, Place::Added(span.clone(), Rc::clone(state)));
         }
+        let overrides = trail.tags.iter().take_while(|place| !place.is_taken());
+        trail.digest_overrides.extend(overrides.filter_map(Place::digest_beside));
     }
     trails.retain(|trail| trail.places().next().is_some());
     if trails.is_empty() {
@@ -193,14 +197,15 @@ impl Walk<'_> {
                 let versions = self.policy_versions.get(place.path()).into_iter().flatten();
                 let later =
                     versions.filter(|(at, _)| at < number).map(|(_, state)| Rc::clone(state));
-                let (whole, now) = (policy_of(place.address(&self.now)), now(place.path()));
-                (later.chain([committed(place.path())]))
-                    .any(|then| !then.addresses().has_same(now.addresses(), whole))
+                let (address, now) = (place.address(&self.now), now(place.path()));
+                (later.chain([committed(place.path())])).any(|then| {
+                    policy::differs(trail.named, address, now.addresses(), then.addresses())
+                })
             };
             // What is not committed yet is nobody's change.
             if trail.version(&self.now, &committed, &Renames::default()).as_ref() != Some(&current)
                 || trail.policy.iter().any(is_edited)
-                || is_edited_elsewhere(trail.named, *time, history)
+                || policy::is_edited_elsewhere(trail.named, *time, history)
             {
                 return None;
             }
@@ -221,35 +226,4 @@ impl Walk<'_> {
         };
         self.trails.iter().filter_map(|trail| Some((trail.key, past(trail)?))).collect()
     }
-}
-
-/// Whether a policy that stands in another checkout, or in a cluster, was edited after `time`.
-fn is_edited_elsewhere(named: &Named, time: i64, history: &dyn History) -> bool {
-    let mut sources: Vec<&Span> = named.sources.iter().filter(|span| !span.is_here()).collect();
-    sources.sort();
-    let is_edited = |spans: &[&Span]| {
-        let file = spans[0].file();
-        let Some(then) = history.elsewhere(file, time) else { return false };
-        let (now, then) = (Addresses::of(file), Addresses::of(&then));
-        spans
-            .iter()
-            .filter_map(|span| now.find(span))
-            .map(policy_of)
-            .any(|whole| !then.has_same(&now, whole))
-    };
-    named.edited_at.is_some_and(|edited| edited > time)
-        || sources.chunk_by(|a, b| a.same_file(b)).any(is_edited)
-}
-
-/// The part of an address that takes in a whole policy: an ImagePolicy's spec, a rule, or Image
-/// Updater's settings.
-fn policy_of(address: &str) -> &str {
-    let through = |part: &str| address.find(part).map(|at| &address[..at + part.len()]);
-    let whole = match address.split(['/', '[']).next().unwrap_or_default() {
-        "ImagePolicy" => through(".spec."),
-        "|.images" => address.strip_suffix("image"),
-        "ImageUpdater" => address.strip_suffix("imagename"),
-        _ => through("argocd-image-updater.argoproj.io/"),
-    };
-    whole.unwrap_or(address)
 }

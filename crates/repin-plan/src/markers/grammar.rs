@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use repin_policy::{Digest, ImageName, Reference, is_tag};
 use repin_source::{Diagnostic, nearest};
 use serde::Serialize;
 
@@ -17,6 +18,20 @@ pub enum Part {
     Name,
     Tag,
     Digest,
+}
+
+impl Part {
+    /// Whether a registry would take `text` as this part of an image.
+    pub(crate) fn is_sound(self, text: &str) -> bool {
+        let reference = Reference::split(text);
+        let is_sound = reference.tag.is_none_or(is_tag)
+            && reference.digest.is_none_or(|digest| Digest::parse(digest).is_ok());
+        match self {
+            Self::Image | Self::Name => is_sound && ImageName::parse(reference.name).is_ok(),
+            Self::Tag => is_sound && is_tag(reference.name) && reference.tag.is_none(),
+            Self::Digest => Digest::parse(text).is_ok(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,14 +92,14 @@ impl Marker {
 
     /// Refuses a value that writing this part would destroy.
     pub(super) fn check_value(&self, value: &str, key: &str) -> Result<(), Diagnostic> {
-        let reference = repin_policy::Reference::split(value);
+        let reference = Reference::split(value);
         let number = value.trim_start_matches('v');
         let after_number = number.trim_start_matches(|c: char| c.is_ascii_digit());
         let is_version = after_number.len() < number.len()
             && matches!(after_number.bytes().next(), None | Some(b'.' | b'-'));
-        let is_tag_key = ["tag", "newtag", "imagetag", "version"]
-            .iter()
-            .any(|name| key.eq_ignore_ascii_case(name));
+        let key = key.to_ascii_lowercase();
+        let is_tag_key = ["tag", "newtag", "imagetag", "version"].contains(&key.as_str())
+            || (key.ends_with("tag") && value.contains(|c: char| c.is_ascii_digit()));
         let is_bare = reference.tag.is_none() && !reference.name.contains('/');
 
         let (what, part) = match self.part {

@@ -11,9 +11,9 @@ use globset::GlobSet;
 pub use grammar::{Marker, Part};
 use rayon::prelude::*;
 use repin_fleet::Fleet;
-use repin_kustomize::{FILE_NAMES, Role, named_paths};
+use repin_kustomize::{FILE_NAMES, Named, Role, named_paths};
 use repin_source::{Diagnostic, File, ReadError, Span, Text, TreeName, TreePath};
-use repin_yaml::ParseCache;
+use repin_yaml::{ParseCache, is_yaml};
 
 use crate::{Code, Finding, Severity};
 
@@ -76,7 +76,7 @@ impl Found {
             let error = Diagnostic::new("a line ends in a carriage return alone");
             let error = error.at(file.span(at..at + 1)).with_help("save it with LF or CRLF");
             found.unreadable(&text, error);
-        } else if is_yaml(file.path()) {
+        } else if is_yaml(file) {
             yaml::search(&text, &mut found);
         } else {
             lines::search(&text, lines::Within::File, &Arc::default(), &mut found);
@@ -156,18 +156,20 @@ pub(crate) fn has_marker(value: &Span) -> bool {
     value.file().text()[value.range().end..].lines().next().is_some_and(grammar::may_hold_marker)
 }
 
-pub(crate) fn is_yaml(path: &TreePath) -> bool {
+pub(crate) fn is_named_yaml(path: &TreePath) -> bool {
     path.is_yaml() || path.name() == "Kustomization"
 }
 
 /// Searches every YAML file, the other files that a kustomization reads, and those that `more` names.
 pub(crate) fn search(fleet: &Fleet, parsed: &ParseCache, more: &GlobSet) -> Found {
     let listed = || fleet.files().iter().filter_map(|file| file.as_ref().ok());
-    let mut paths: BTreeSet<TreePath> =
-        listed().filter(|path| is_yaml(path) || more.is_match(path.as_str())).cloned().collect();
+    let mut paths: BTreeSet<TreePath> = listed()
+        .filter(|path| is_named_yaml(path) || more.is_match(path.as_str()))
+        .cloned()
+        .collect();
     let mut env_files = BTreeSet::new();
     for kustomization in listed().filter(|path| FILE_NAMES.contains(&path.name())) {
-        for (path, role) in generator_sources(fleet, parsed, kustomization) {
+        for (path, role) in named_files(fleet, parsed, kustomization) {
             env_files.extend(matches!(role, Role::EnvFile).then(|| path.clone()));
             paths.insert(path);
         }
@@ -194,7 +196,7 @@ pub(crate) fn search(fleet: &Fleet, parsed: &ParseCache, more: &GlobSet) -> Foun
     all
 }
 
-fn generator_sources(
+fn named_files(
     fleet: &Fleet,
     parsed: &ParseCache,
     kustomization: &TreePath,
@@ -203,9 +205,11 @@ fn generator_sources(
     let node = file.and_then(|file| parsed.parse(&file).first().ok());
     let named =
         node.map_or_default(|node| named_paths(&kustomization.parent().unwrap_or_default(), &node));
-    let sources =
-        named.into_iter().filter(|named| matches!(named.role, Role::EnvFile | Role::GeneratorFile));
-    sources
+    // A manifest that is named as YAML is listed already, unless Git ignores it.
+    let is_unlisted = |named: &Named| {
+        matches!(named.role, Role::EnvFile | Role::GeneratorFile) || !named.path.is_yaml()
+    };
+    (named.into_iter().filter(is_unlisted))
         .filter_map(|named| Some((fleet.tree().read(&named.path).ok()?.path().clone(), named.role)))
         .collect()
 }

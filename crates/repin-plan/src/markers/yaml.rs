@@ -37,8 +37,8 @@ fn search_outline(
     let digests = outline.sites.iter().filter(|site| site.text.starts_with("sha256:"));
     let digests = digests.map(|site| ((site.document, site.field.as_str()), &site.text)).collect();
     for range in &outline.comments {
-        let is_alone =
-            text[..range.start].rsplit('\n').next().is_some_and(|before| before.trim().is_empty());
+        let before = text[..range.start].rsplit('\n').next().unwrap_or_default();
+        let is_alone = before.split_whitespace().all(|word| word == "-");
         let Some(comment) = meant_as_marker(&text[range.clone()], is_alone) else { continue };
         let after = outline.sites.partition_point(|site| site.token.start <= range.start);
         let site = if is_alone {

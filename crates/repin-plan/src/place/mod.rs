@@ -1,6 +1,7 @@
 //! Where to write. A marker's place is given; for a rule, `set` and `promote` the ways are tried in turn.
 
 mod placer;
+mod remarks;
 mod wish;
 
 use std::ops::Range;
@@ -114,6 +115,7 @@ pub(crate) fn settle(survey: &Survey, mut given: Vec<Move>, wishes: Vec<Wish>) -
         if is_settled {
             findings.extend(prove::shadowed(survey, &moves));
             findings.extend(placer.hopeless().map(|(_, finding)| finding));
+            findings.extend(chosen.iter().flat_map(|one| remarks::on(survey, one)));
             let mut changes: Vec<Change> =
                 moves.iter().chain(&chosen).flat_map(|one| one.changes.iter().cloned()).collect();
             changes.sort_by(|a, b| a.span.cmp(&b.span));

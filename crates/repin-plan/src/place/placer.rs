@@ -199,9 +199,9 @@ impl<'a> Placer<'a> {
         let (trying, mut ways): (Vec<usize>, Vec<usize>) = trying.unzip();
         // An override that hides a marked pin carries its marker, so that updates go on.
         let marker = |&index: &usize| {
-            self.survey
-                .pin_of(&self.wishes[index].target.telling())
-                .map(|pin| pin.marked.marker.policy())
+            let target = &self.wishes[index].target;
+            let pin = self.survey.pin_of(&target.telling()).filter(|pin| target.stays_with(pin))?;
+            Some(pin.marked.marker.policy())
         };
         let markers: Vec<_> = trying.iter().map(marker).collect();
         let want =

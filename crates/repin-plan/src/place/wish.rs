@@ -1,7 +1,7 @@
 //! A deployed image, the update that it should get, and the bytes that hold it now.
 
 use crate::markers::Part;
-use crate::{Change, Update};
+use crate::{Change, Pin, Update};
 use repin_fleet::{Image, Want, WriteBack};
 use repin_policy::{Choice, ImageName, Reference};
 use repin_source::{Span, Text};
@@ -44,6 +44,12 @@ impl Target {
     fn shows(&self, now: Reference, wanted: Reference) -> bool {
         let hides_tag = self.image.release.is_some() && now.tag.is_none() && now.digest.is_some();
         now.digest == wanted.digest && (now.tag == wanted.tag || hides_tag)
+    }
+
+    /// Whether the pin's policy still has tags for it, under its new name if it gets one.
+    pub(super) fn stays_with(&self, pin: &Pin) -> bool {
+        let image = pin.policy.as_ref().map(|named| &named.policy.subject.image);
+        self.rename.as_ref().is_none_or(|name| ImageName::parse(name).ok().as_ref() == image)
     }
 
     /// The tag with its origins, or else the digest, or else the name.

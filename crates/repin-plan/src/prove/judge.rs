@@ -3,7 +3,7 @@
 use super::Refusal;
 use super::diff::{Difference, differences};
 use super::trial::{Evidence, Fault, Trial};
-use crate::markers::{Part, is_yaml};
+use crate::markers::Part;
 use crate::place::Move;
 use crate::trace::{Stage, Watch, is_carrier, is_secret};
 use crate::{Change, Effect, Survey};
@@ -12,9 +12,11 @@ use std::sync::Arc;
 
 use repin_fleet::{Deployment, Image, Release, Render};
 use repin_kustomize::OfferKind;
-use repin_policy::Reference;
+use repin_policy::{ImageName, Reference};
 use repin_source::{Diagnostic, Edit, Span, Text};
-use repin_yaml::{Kind, Outline, Value, go_float, looks_typed, resolve, resolve_1_1};
+use repin_yaml::{
+    Kind, Node, Outline, Value, go_float, is_yaml, looks_typed, resolve, resolve_1_1,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The changes of a trial, each with its move's index and its place in the edited tree.
@@ -42,7 +44,8 @@ impl Subjects<'_> {
     /// An edited file is parsed again, also where no deployment reads it.
     pub(super) fn damage(&self, edit: &Edit) -> Option<Fault> {
         let outline = |file| Outline::of(&Text::of(file));
-        let error = is_yaml(edit.new.path()).then(|| outline(&edit.new).err())??;
+        let error =
+            is_yaml(edit.old.as_ref().unwrap_or(&edit.new)).then(|| outline(&edit.new).err())??;
         edit.old.as_ref().is_none_or(|old| outline(old).is_ok()).then(|| {
             let inside = (0..self.changes.len())
                 .filter(|&index| self.changes[index].2.path() == edit.new.path());
@@ -145,7 +148,7 @@ impl Subjects<'_> {
         parts.into_iter().map(fault).collect()
     }
 
-    /// A marker's new name escapes the overrides of the old one, so what they held in place would move.
+    /// A marker's new text escapes an override of the old one, so what that held in place would move.
     fn unmatched(
         &self,
         index: usize,
@@ -153,23 +156,26 @@ impl Subjects<'_> {
         before: &Render,
         read: &[usize],
     ) -> Option<Fault> {
-        let renames = |&cause: &usize| {
+        let escapes = |entry: &Node, cause: usize| {
             let (one, change, _) = &self.changes[cause];
-            self.moves[*one].aims.is_empty()
-                && matches!(change.part, Part::Image | Part::Name)
-                && Reference::split(&change.old).name != Reference::split(&change.new).name
+            let renames = matches!(change.part, Part::Image | Part::Name)
+                && Reference::split(&change.old).name != Reference::split(&change.new).name;
+            // An entry may name one tag, and send only that one to a mirror.
+            let leaves_mirror = entry.get("newName").is_some()
+                && entry.str_at(&["name"]).is_some_and(|name| name.ends_with(&change.old));
+            self.moves[*one].aims.is_empty() && (renames || leaves_mirror)
         };
-        let causes: Vec<usize> = read.iter().copied().filter(renames).collect();
-        let (lost, _) = before.offers.iter().zip(&new.render.offers).find(|(old, now)| {
-            !causes.is_empty() && old.kind != OfferKind::Patch && now.matched < old.matched
-        })?;
-        let why = Diagnostic::new(format!(
-            "under its new name the image would escape an override of {}",
-            new.id
-        ))
-        .with_related(lost.span.clone(), "this would no longer apply")
-        .with_help("write the policy's name for the image in both places");
-        Some(self.blame(index, &causes, why))
+        let offers = before.offers.iter().zip(&new.render.offers);
+        let mut lost =
+            offers.filter(|(old, now)| old.kind != OfferKind::Patch && now.matched < old.matched);
+        lost.find_map(|(lost, _)| {
+            let causes: Vec<usize> =
+                read.iter().copied().filter(|&cause| escapes(&lost.node, cause)).collect();
+            let why = Diagnostic::new(format!("the image would escape an override of {}", new.id))
+                .with_related(lost.span.clone(), "this would no longer apply")
+                .with_help("write the policy's name for the image, with no tag, in both places");
+            (!causes.is_empty()).then(|| self.blame(index, &causes, why))
+        })
     }
 
     /// Whether a change stands in a file of a deployment above this one that fails, and so hands nothing on.
@@ -339,6 +345,17 @@ impl Subjects<'_> {
                 ))
             };
 
+            let by_chart = read.iter().filter(|cause| is_marker(cause) && by_text(cause));
+            let marked: Vec<usize> = markers.iter().chain(by_chart).copied().collect();
+            let policies = marked.iter().map(|&cause| self.changes[cause].1.update.image.as_str());
+            if !marked.is_empty() && is_spoilt(was, now, policies) {
+                let why =
+                    Diagnostic::new(format!("{} would run {now} in {}", new.id, image.object))
+                        .with_help("mark a tag with `:tag`, and a name only where it stands whole");
+                faults.push(self.blame(index, &marked, why));
+                continue;
+            }
+
             faults.extend(match aim {
                 None if self.survey.other_branch(index).is_some() => None,
                 _ if !chosen.is_empty() && was != now => Some(self.blame(index, &chosen, also())),
@@ -364,6 +381,20 @@ impl Subjects<'_> {
         }
         faults
     }
+}
+
+/// Whether an image stops being one, or is that of one of the `policies` and gains a second host.
+fn is_spoilt<'a>(was: &str, now: &str, mut policies: impl Iterator<Item = &'a str>) -> bool {
+    let name = |image| ImageName::parse(Reference::split(image).name).ok();
+    let is_doubled = |policy: &str| {
+        let front = Reference::split(now).name.strip_suffix(policy);
+        name(was) == ImageName::parse(policy).ok()
+            && front.is_some_and(|front| {
+                !front.is_empty() && Reference::split(was).name.starts_with(front)
+            })
+    };
+    (Part::Image.is_sound(was) && !Part::Image.is_sound(now))
+        || (name(was) != name(now) && policies.any(is_doubled))
 }
 
 /// The part of a change's new text that shows its arrival.

@@ -88,6 +88,13 @@ impl<'a> Idle<'a> {
         places.fold(finding, |finding, (span, _)| finding.related(span, "overwritten here"))
     }
 
+    /// Whether the pin is the name by which an `images` entry finds an image. That never arrives.
+    pub(crate) fn selects(&self) -> bool {
+        let matching = self.holders.iter().filter(|offer| offer.matched > 0);
+        let mut names = matching.filter_map(|offer| offer.node.text_at(&["name"])?.span());
+        names.any(|name| name == self.pin.marked.value)
+    }
+
     /// The name of the `images` entry that holds the pin, or else the patch that does, if it matches nothing.
     pub(crate) fn unmatched_entry(&self) -> Option<Span> {
         let is_unmatched = self.holders.iter().all(|offer| offer.matched == 0);

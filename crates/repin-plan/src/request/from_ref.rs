@@ -6,7 +6,7 @@ use crate::place::Target;
 use crate::targets::Deployed;
 use crate::units::{self, Holder, Unit};
 use crate::{Code, Finding, Pin, Survey};
-use repin_policy::{Choice, Digest, ImageName, Policy, Reference, is_tag};
+use repin_policy::{Choice, Digest, ImageName, Policy, Reference};
 use repin_source::{Diagnostic, Memo, Span, TreePath};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::sync::Arc;
@@ -25,11 +25,13 @@ impl Survey {
         images: &[String],
     ) -> Result<Request<'_>, Diagnostic> {
         let mut request = Request::new(self, true);
-        let (units, cut) = units::of_markers(&self.pins, |_| true);
+        let (units, cut) = units::of_markers(&self.pins, |_| true, |_| false);
         let addresses = Memo::default();
         let mut known: Vec<String> = Vec::new();
         let theirs = Deployed::all(&other.fleet, &other.parsed, |_| true);
-        let split = self.pins_beside_digests(other, &theirs);
+        let ours = Deployed::all(&self.fleet, &self.parsed, |_| true);
+        let mut split = self.pins_beside_digests(other, &ours, &theirs);
+        split.extend(self.pins_shared_with_others(&ours));
         let is_split = |unit: &Unit| match &unit.holder {
             Holder::Marked(held) => {
                 held.iter().any(|(pin, _)| split.contains(&self.pins[*pin].marked.value))
@@ -85,10 +87,14 @@ impl Survey {
 
     /// The marked tags that run with an unmarked digest on either branch. Their own text is only half
     /// of the image, so they are promoted as what is deployed.
-    fn pins_beside_digests(&self, other: &Self, theirs: &[Deployed]) -> FxHashSet<Span> {
-        let ours = Deployed::all(&self.fleet, &self.parsed, |_| true);
+    fn pins_beside_digests(
+        &self,
+        other: &Self,
+        ours: &[Deployed],
+        theirs: &[Deployed],
+    ) -> FxHashSet<Span> {
         let mut halved = FxHashSet::default();
-        for (survey, all) in [(self, &ours[..]), (other, theirs)] {
+        for (survey, all) in [(self, ours), (other, theirs)] {
             let is_unmarked = |one: &&Deployed| {
                 let digest = one.reference().digest.map(|digest| one.image.reference.sub(digest));
                 digest.is_some_and(|digest| survey.pin_of(&digest).is_none())
@@ -103,6 +109,14 @@ impl Survey {
             halved.contains(&(&self.fleet.deployments[one.deployment].id, &one.name))
         });
         split.filter_map(|one| Some(self.pin_of(&one.version())?.marked.value.clone())).collect()
+    }
+
+    /// The marked tags that a deployment outside `--in` runs too. They stay, and get an override.
+    fn pins_shared_with_others(&self, ours: &[Deployed]) -> impl Iterator<Item = Span> {
+        let others = ours.iter().filter(|one| {
+            !self.is_selected(one.deployment) && self.other_branch(one.deployment).is_none()
+        });
+        others.filter_map(|one| Some(self.pin_of(&one.version())?.marked.value.clone()))
     }
 
     /// The images with no marker that a rule of either branch is for, or else those in `images`; and
@@ -226,7 +240,7 @@ impl Survey {
             let new = theirs
                 .as_ref()
                 .map(|text| value_of(text))
-                .filter(|new| is_part(pin.marker.part, new))
+                .filter(|new| pin.marker.part.is_sound(new))
                 .ok_or_else(|| {
                     Code::PassedOver.at(
                         pin.value.clone(),
@@ -269,17 +283,5 @@ impl Survey {
             deployments: unit.deployments.clone(),
             how: How::Marked(values.iter().filter(changed).cloned().collect()),
         }))
-    }
-}
-
-/// Whether text from another branch is what such a pin holds, and so is safe to splice in.
-fn is_part(part: Part, text: &str) -> bool {
-    let reference = Reference::split(text);
-    let is_sound = reference.tag.is_none_or(is_tag)
-        && reference.digest.is_none_or(|digest| Digest::parse(digest).is_ok());
-    match part {
-        Part::Image | Part::Name => is_sound && ImageName::parse(reference.name).is_ok(),
-        Part::Tag => is_sound && is_tag(reference.name) && reference.tag.is_none(),
-        Part::Digest => Digest::parse(text).is_ok(),
     }
 }

@@ -139,7 +139,8 @@ impl Rules {
         let (marked, free): (Vec<_>, Vec<_>) =
             matched.iter().partition(|(_, one)| one.has_marker(survey));
         let mut settled: FxHashSet<usize> = free.iter().map(|(rule, _)| *rule).collect();
-        let idle = marked.into_iter().filter(|(rule, _)| *rule < self.own && settled.insert(*rule));
+        let is_meant = |rule: usize| rule < self.own || self.rules[rule].named().is_some();
+        let idle = marked.into_iter().filter(|(rule, _)| is_meant(*rule) && settled.insert(*rule));
         let findings = idle.map(|(rule, one)| {
             let written = &self.rules[*rule].written;
             let message = format!("the rule for `{written}` does nothing, since a marker wins");

@@ -56,7 +56,7 @@ struct Route {
 }
 
 impl Packing<'_> {
-    /// Fails where an automation's message template does.
+    /// A message template that fails stops its own branch, and is an error if there is no other.
     pub fn pack(&self, survey: &Survey, plan: &Plan) -> Result<Shipment, Diagnostic> {
         let mut groups: BTreeMap<usize, Vec<&Update>> = BTreeMap::new();
         for update in plan.updates() {
@@ -98,17 +98,25 @@ impl Packing<'_> {
             downgrades: downgrades.map(|one| one.diagnostic.message.clone()).collect(),
             ..Shipment::default()
         };
+        let mut unwritable = None;
         for (route, part) in parts {
             // Changes that are sound together can fail apart.
             let errors = part.findings.iter().filter(|finding| finding.severity == Severity::Error);
             shipment
                 .failures
                 .extend(errors.map(|finding| (route.branch.clone(), finding.to_string())));
-            if !part.edits.is_empty() {
-                shipment.parcels.push(self.parcel(route, part)?);
+            let images: Vec<String> = part.updates().map(|update| update.image.clone()).collect();
+            match (!part.edits.is_empty()).then(|| self.parcel(route, part)).transpose() {
+                Ok(parcel) => shipment.parcels.extend(parcel),
+                Err(error) => {
+                    // What the branch holds of them is still wanted.
+                    shipment.undecided.extend(images);
+                    shipment.failures.push((route.branch.clone(), error.to_string()));
+                    unwritable = Some(error);
+                }
             }
         }
-        Ok(shipment)
+        unwritable.filter(|_| shipment.parcels.is_empty()).map_or(Ok(shipment), Err)
     }
 
     /// An automation's ways of pushing hold on the branch that it checks out, and only there.

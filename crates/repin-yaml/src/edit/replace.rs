@@ -4,7 +4,7 @@ use std::sync::Arc;
 use repin_source::{File, Span, Splice, Text};
 
 use super::Placed;
-use crate::{Outline, Role, Style, looks_typed};
+use crate::{Outline, Role, Style, is_yaml, looks_typed};
 
 /// YAML within a scalar is followed this deep: a patch within a patch within a file.
 const MAX_NESTING: usize = 4;
@@ -20,7 +20,7 @@ impl Editor {
     /// In a file that is not YAML, such as an `.env` file, nothing is ever quoted.
     pub fn of(file: &Arc<File>) -> Self {
         let mut editor = Self::default();
-        if file.path().is_yaml() || file.path().name() == "Kustomization" {
+        if is_yaml(file) {
             editor.collect(&Text::of(file), '"', 0);
         }
         editor

@@ -187,3 +187,67 @@ fn check_names_a_marked_tag_that_helm_reads_as_a_number() {
     assert_eq!(templated(&repo, &["-f", "chart/dev.yaml"]), ["app:1.1"]);
     assert_eq!(repo.json("check").exits(1).findings(), ["breaks-render chart/dev.yaml:2"]);
 }
+
+#[test]
+fn a_marker_that_would_spoil_the_image_is_not_written() {
+    let whole = format!("ref: main-abc {}\n", marker("apps:app"));
+    let name = format!("repository: acme/app {}\n", marker("apps:app:name"));
+    for (image, values) in [
+        (format!("{APP}:{{{{ .Values.ref }}}}"), whole),
+        ("ghcr.io/{{ .Values.repository }}:1.0.0".into(), name),
+    ] {
+        let sandbox = Sandbox::new();
+        let repo = with_values(&sandbox, "", &values);
+        repo.write("chart/templates/app.yaml", workload("app", &image))
+            .write("policy.yaml", policy("app", APP, "1.x"));
+        let ran = repo.json("plan").exits(1);
+        assert_eq!(
+            (ran.changes().len(), ran.findings()),
+            (0, vec!["breaks-render chart/dev.yaml:1".into()])
+        );
+    }
+}
+
+#[test]
+fn a_tag_from_the_app_version_is_not_taken_for_another_value_of_that_text() {
+    let sandbox = Sandbox::new();
+    let mistyped = format!("imag:\n  tag: 1.0.0 {}\n", marker("apps:app:tag"));
+    let repo =
+        with_values(&sandbox, ":{{ .Values.image.tag | default .Chart.AppVersion }}", &mistyped);
+    let web = workload("web", "{{ .Values.web.repository }}:{{ .Values.web.tag }}");
+    repo.write("chart/templates/app.yaml", repo.read("chart/templates/app.yaml") + &web)
+        .write("chart/Chart.yaml", "apiVersion: v2\nname: a\nversion: 0.1.0\nappVersion: 1.0.0\n")
+        .write("chart/values.yaml", "image: {}\nweb: {repository: ghcr.io/acme/web, tag: 1.0.0}\n")
+        .write("policy.yaml", policy("app", APP, "1.x"));
+    let images = repo.repin("images -o json").exits(0).json()["images"].clone();
+    assert_eq!(
+        [0, 1].map(|at| &images[at]["origin"]["file"]),
+        ["chart/Chart.yaml", "chart/values.yaml"]
+    );
+    assert_eq!(repo.repin("check -o json").exits(1).findings(), ["shadowed-pin chart/dev.yaml:2"]);
+}
+
+#[test]
+fn a_write_back_target_that_is_passed_over_is_named() {
+    let list = format!("image-list: {APP}");
+    let marked = format!(
+        "helm:\n      parameters:\n      - name: other\n        value: 1.1.0 {}",
+        marker("apps:other:tag")
+    );
+    for (source, target) in
+        [("", "write-back-target: helmvalues:unread.yaml"), (&marked, "ignore-tags: a")]
+    {
+        let sandbox = Sandbox::new();
+        let repo = chart(&sandbox, "");
+        repo.write(
+            "argocd/a.yaml",
+            application("a", "chart", source, &[&list, "write-back-method: git", target]),
+        )
+        .write("policy.yaml", policy("other", "ghcr.io/acme/other", "1.x"))
+        .tags("ghcr.io/acme/other", &["1.1.0"]);
+        let ran = repo.json("plan").exits(0);
+        let place = ran.changes()[0].trim_suffix(" 1.1.0 verified").to_owned();
+        assert!(place.starts_with("argocd/a.yaml:"), "{place}");
+        assert_eq!(ran.findings(), [format!("passed-over {place}")]);
+    }
+}

@@ -2,6 +2,7 @@
 
 use repin_testkit::git::{Repo, Sandbox};
 
+use crate::fleets::own_sync;
 use crate::rules::{application, chart, deployed, overlays};
 use crate::support::{Repin, digest, marker, policy, workload};
 
@@ -326,4 +327,128 @@ fn an_override_that_a_person_removed_from_a_middle_layer_stays_removed() {
     repo.write("region/kustomization.yaml", layer).commit("Back to the base's tag");
     let ran = repo.json("plan").exits(0);
     assert_eq!((ran.changes().len(), ran.findings()), (0, vec!["held base/all.yaml:11".into()]));
+}
+
+#[test]
+fn a_reverted_override_with_a_digest_stands() {
+    let pinned = format!("{APP}:1.0.0@{}", digest("old"));
+    for (image, rule) in
+        [(&pinned[..], "semver: 1.x"), (&pinned, "digest: true"), (&pinned[..22], "digest: true")]
+    {
+        let sandbox = Sandbox::new();
+        let repo = overlays(&sandbox);
+        repo.write("base/all.yaml", workload("app", image))
+            .write("repin.yaml", format!("images: [{{image: {APP}, in: [staging], {rule}}}]"))
+            .commit("Set up");
+        repo.json("update --commit").exits(0);
+        repo.git(&["revert", "--no-edit", "HEAD"]);
+        assert_eq!(
+            repo.json("plan").exits(0).findings(),
+            ["held base/all.yaml:11"],
+            "{image} {rule}"
+        );
+    }
+}
+
+#[test]
+fn a_reverted_override_of_a_charts_tag_and_digest_stands() {
+    let sandbox = Sandbox::new();
+    let repo = chart(&sandbox, "");
+    let image = format!("{APP}:{{{{ .Values.image.tag }}}}@{{{{ .Values.image.digest }}}}");
+    repo.write("chart/templates/app.yaml", workload("app", &image))
+        .write(
+            "chart/values.yaml",
+            format!("image:\n  tag: 1.0.0\n  digest: {}\n", digest("1.0.0")),
+        )
+        .write(
+            "argocd/all.yaml",
+            application("a", "chart", "", &[]) + &application("b", "chart", "", &[]),
+        )
+        .write("repin.yaml", format!("images: [{{image: {APP}, in: [a], semver: 1.x}}]"))
+        .commit("Set up");
+    repo.json("update --commit").exits(0);
+    repo.git(&["revert", "--no-edit", "HEAD"]);
+    assert_eq!(repo.json("plan").exits(0).findings(), ["held chart/values.yaml:2"]);
+}
+
+#[test]
+fn a_fall_back_to_a_charts_own_tag_stands() {
+    for helm in [
+        "valueFiles: [own.yaml]",
+        "parameters: [{name: image.tag, value: 1.0.0}]",
+        "valuesObject: {image: {tag: 1.0.0}}",
+    ] {
+        let sandbox = Sandbox::new();
+        let repo = chart(&sandbox, "");
+        let declare = |helm| application("a", "chart", &format!("helm: {{{helm}}}"), &[]);
+        repo.write("chart/own.yaml", "replicas: 2\nimage: {tag: 1.0.0}\n")
+            .write("argocd/a.yaml", declare(helm))
+            .write("repin.yaml", "images: [{image: '*', semver: 1.x}]")
+            .commit("Set up");
+        repo.json("update --commit").exits(0);
+        repo.write("chart/own.yaml", "replicas: 2\n")
+            .write("argocd/a.yaml", declare("valueFiles: [own.yaml]"))
+            .commit("Back to the chart's tag");
+        assert_eq!(repo.json("plan").exits(0).findings(), ["held chart/values.yaml:2"], "{helm}");
+    }
+}
+
+#[test]
+fn a_rollback_of_a_tag_from_a_variable_stands() {
+    let shared = "substituteFrom: [{kind: ConfigMap, name: tags}]";
+    for (tag, variables, is_removed) in [
+        ("${tag:=1.0.0}", "substitute: {other: x}", false),
+        ("${tag}", shared, false),
+        ("${tag:=1.0.0}", "substitute: {other: x, tag: 1.0.0}", true),
+    ] {
+        let sandbox = Sandbox::new();
+        let repo = sandbox.init("repo");
+        let sync = |name| own_sync(name, "app", &format!("postBuild: {{{variables}}}"));
+        let map = "kind: ConfigMap\napiVersion: v1\nmetadata: {name: tags, namespace: flux-system}\ndata: {tag: 1.0.0}\n";
+        repo.write(
+            "cluster/all.yaml",
+            map.to_owned() + &own_sync("flux-system", "cluster", "") + &sync("a"),
+        )
+        .write("cluster/b.yaml", sync("b"))
+        .write("app/app.yaml", workload("app", &format!("{APP}:{tag}")))
+        .write("repin.yaml", "images: [{image: '*', semver: 1.x}]")
+        .tags(APP, &["1.0.0", "1.1.0"])
+        .commit("Set up");
+        repo.json("update --commit").exits(0);
+        if is_removed {
+            repo.write("cluster/b.yaml", sync("b").replace(", tag: 1.0.0", "")).commit("Go back");
+        } else {
+            repo.json(&format!("set {APP}:1.0.0 --in b --commit")).exits(0);
+        }
+        let ran = repo.json("plan").exits(0);
+        assert_eq!(
+            (ran.changes().len(), &ran.json()["findings"][0]["code"]),
+            (0, &"held".into()),
+            "{variables}"
+        );
+    }
+}
+
+#[test]
+fn settings_for_another_image_end_no_hold() {
+    let sandbox = Sandbox::new();
+    let repo = chart(&sandbox, "");
+    let declare = |list: &str, more| {
+        application(
+            "a",
+            "chart",
+            "",
+            &[&format!("image-list: '{list}'"), "write-back-method: git", more],
+        )
+    };
+    repo.write("argocd/a.yaml", declare(&format!("app={APP}"), "app.ignore-tags: a"))
+        .commit("Set up");
+    repo.json("update --commit").exits(0);
+    repo.git(&["revert", "--no-edit", "HEAD"]);
+    let both = format!("web={APP}-web, app={APP}");
+    let more = "app.ignore-tags: a, argocd-image-updater.argoproj.io/web.ignore-tags: b";
+    repo.write("argocd/a.yaml", declare(&both, more)).commit("Follow another image");
+    assert!(repo.json("plan").findings().contains(&"held chart/values.yaml:2".into()));
+    repo.write("argocd/a.yaml", declare(&format!("{both}:1.x"), more)).commit("Give it a range");
+    assert_eq!(repo.json("plan").changes().len(), 1);
 }

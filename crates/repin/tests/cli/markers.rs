@@ -26,6 +26,7 @@ fn each_place_for_a_marker_changes_its_value_alone() {
         ("patch.yaml", "- op: add\n  value: ghcr.io/acme/app:@ WHOLE\n"),
         ("flow.yaml", "a: {\n  tag: '@', TAG#\n  other: 1.0.0 }\n"),
         ("above.yaml", "list:\n  WHOLE\n  - ghcr.io/acme/app:@\nkey:\n  TAG#\n  @\n"),
+        ("dash.yaml", "- WHOLE\n  ghcr.io/acme/app:@\n"),
         ("header.yaml", "tag: >- TAG#\n  @\n"),
         ("nested.yaml", "a: |\n  b: |\n    tag: \"@\" TAG#\n  c: 1.0.0\n"),
         ("script.yaml", "run: |\n  set -e\n  TAG=@ TAG#\n  echo 1.0.0\n"),
@@ -64,6 +65,7 @@ fn a_marker_that_cannot_work_is_named_and_writes_nothing() {
     let cases = [
         ("tag: 1.0.0 WHOLE", "change it to `apps:app:tag`"),
         ("image: ghcr.io/acme/app:1.0.0 TAG#", "change it to `apps:app`"),
+        ("APP_TAG: main-abc-100 WHOLE", "change it to `apps:app:tag`"),
         ("TAG#\ntag: 1.0.0", "move it to the end"),
         ("tag: TAG#", "right after the value"),
         ("a: {tag: 1.0.0} TAG#", "a line of its own"),

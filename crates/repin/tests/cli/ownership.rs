@@ -3,6 +3,7 @@
 use repin_testkit::git::{Repo, Sandbox};
 
 use crate::fleets::own_sync;
+use crate::rules::overlays;
 use crate::support::{Repin, marker, policy, workload};
 
 const APP: &str = "ghcr.io/acme/app";
@@ -209,4 +210,103 @@ fn a_missing_policy_points_to_the_policy_file_that_cannot_be_parsed() {
     let repo = repository(&sandbox);
     let ran = repo.write("policy.yaml", policy("app", APP, "1.x") + " ]").json("check").exits(1);
     assert!(ran.stdout.contains("mend policy.yaml:13"), "{}", ran.stdout);
+}
+
+#[test]
+fn a_name_that_is_right_ties_no_overlays_together() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let entry = |front, field: &str, part| {
+        format!("resources: [{front}]\nimages:\n- name: {field} {}\n", marker(part))
+    };
+    repo.write("policy.yaml", policy("app", APP, "1.x"))
+        .write("base/all.yaml", workload("app", "app"))
+        .write(
+            "base/kustomization.yaml",
+            entry("all.yaml", &format!("app\n  newName: {APP}"), "apps:app:name"),
+        );
+    for folder in ["staging", "production"] {
+        let layer = entry("../base", &format!("{APP}\n  newTag: 1.0.0"), "apps:app:tag");
+        repo.write(&format!("{folder}/kustomization.yaml"), layer);
+    }
+    let ran = repo.json("plan staging").exits(0);
+    assert_eq!(
+        (ran.changes(), ran.findings()),
+        (vec!["staging/kustomization.yaml:4 1.1.0 verified".into()], vec![])
+    );
+
+    repo.write("policy.yaml", policy("app", "ghcr.io/acme/web", "1.x"));
+    assert_eq!(repo.json("plan staging").changes(), [""; 0], "a new name moves with all its tags");
+}
+
+#[test]
+fn without_an_automation_a_dot_is_the_objects_own_namespace() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    let mut cluster = own_sync("flux-system", "cluster", "");
+    for (tenant, range) in [("a", "1.x"), ("b", "2.x")] {
+        cluster += &own_sync(tenant, tenant, &format!("targetNamespace: {tenant}"));
+        let pinned = workload("app", &format!("{APP}:1.0.0 {}", marker(".:app")));
+        repo.write(&format!("{tenant}/all.yaml"), pinned + &policy("app", APP, range));
+    }
+    repo.write("cluster/all.yaml", cluster).tags(APP, &["1.0.0", "1.1.0", "2.0.0"]);
+    assert_eq!(
+        repo.json("plan").exits(0).changes(),
+        [
+            format!("a/all.yaml:11 {APP}:1.1.0 verified"),
+            format!("b/all.yaml:11 {APP}:2.0.0 verified")
+        ]
+    );
+}
+
+#[test]
+fn a_shadowed_pin_still_stands_in_its_objects_namespace() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    let layer =
+        format!("namespace: apps\nresources: [app.yaml]\nimages: [{{name: {APP}, newTag: old}}]\n");
+    repo.write("auto.yaml", automation("flux-system", ".", "main", ""))
+        .write("a/kustomization.yaml", layer);
+    assert_eq!(repo.json("plan a").exits(0).findings(), ["shadowed-pin a/app.yaml:11"]);
+}
+
+/// The automations `a` and `b`, each for the folder of its name, with these fields under `git`.
+fn two_automations<'a>(sandbox: &'a Sandbox, git: [&str; 2]) -> Repo<'a> {
+    let repo = repository(sandbox);
+    for (name, git) in ["a", "b"].into_iter().zip(git) {
+        let one =
+            automation("apps", name, "main", "").replace("name: images", &format!("name: {name}"));
+        repo.write(&format!("auto-{name}.yaml"), one.replace("git: {", &format!("git: {{{git}, ")));
+    }
+    repo.commit("Set up");
+    repo
+}
+
+#[test]
+fn a_commit_for_two_automations_has_the_message_of_each() {
+    let by_file = "commit: {messageTemplate: '{{range $file, $_ := .Changed.FileChanges}}{{$file}}{{end}} by {{.AutomationObject}}'}";
+    let plain = "commit: {messageTemplate: '[ci skip]'}";
+    for (git, start) in [
+        ([plain, plain], "[ci skip]\n\nRepin-"),
+        ([by_file, by_file], "app.yaml by apps/a\n\napp.yaml by apps/b\n\nRepin-"),
+        (["commit: {}", plain], "[ci skip]\n\nUpdate ghcr.io/acme/app to 1.1.0\n"),
+    ] {
+        let sandbox = Sandbox::new();
+        let repo = two_automations(&sandbox, git);
+        repo.json("update --commit").exits(0);
+        let message = repo.git(&["log", "-1", "--format=%B"]);
+        assert!(message.starts_with(start), "{message}");
+    }
+}
+
+#[test]
+fn a_template_that_fails_stops_only_its_own_branch() {
+    let sandbox = Sandbox::new();
+    let broken = "push: {branch: a}, commit: {messageTemplate: '{{.Changes}}'}";
+    let repo = two_automations(&sandbox, [broken, "push: {branch: b}"]);
+    let remote = sandbox.create("remote", &["clone", "--bare", &repo.path().display().to_string()]);
+    repo.git(&["remote", "add", "origin", &remote.path().display().to_string()]);
+    let ran = repo.repin("update --push --tags .git/tags.json").exits(1);
+    assert!((ran.stdout + &ran.stderr).contains("template cannot be used"));
+    assert_eq!(remote.git(&["branch", "--format=%(refname:short)"]), "b\nmain");
 }

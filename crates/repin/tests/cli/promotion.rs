@@ -353,3 +353,49 @@ fn an_edit_that_stray_white_space_would_spoil_is_not_written() {
         assert_eq!(repo.read("staging/kustomization.yaml"), own);
     }
 }
+
+/// The overlays, with a marker on the base's app.
+fn with_marked_base(sandbox: &Sandbox) -> Repo<'_> {
+    let repo = overlays(sandbox);
+    repo.write("base/all.yaml", workload("app", &format!("{APP}:1.0.0 {}", marker("apps:app"))))
+        .write("policy.yaml", policy("app", APP, "1.x"))
+        .commit("Set up");
+    repo
+}
+
+#[test]
+fn an_override_for_another_image_carries_no_marker() {
+    let sandbox = Sandbox::new();
+    let repo = with_marked_base(&sandbox);
+    let set =
+        repo.json(&format!("set {APP}=ghcr.io/acme/web:1.0.0 --in production --commit")).exits(0);
+    assert_eq!(set.findings(), ["passed-over base/all.yaml:11"]);
+    repo.json("update").exits(0);
+    assert_eq!(
+        [deployed(&repo, "staging"), deployed(&repo, "production")],
+        [["app:1.1.0"], ["web:1.0.0"]]
+    );
+}
+
+#[test]
+fn a_marker_that_is_carried_out_of_its_automations_path_is_warned_of() {
+    let sandbox = Sandbox::new();
+    let repo = with_marked_base(&sandbox);
+    repo.write("auto.yaml", crate::fleets::automation("repo", "base"));
+    let set = repo.json(&format!("set {APP}:1.1.0 --in production")).exits(0);
+    assert_eq!(set.findings(), ["uncovered-pin production/kustomization.yaml:2"]);
+}
+
+#[test]
+fn a_promotion_from_a_branch_moves_only_the_named_deployments() {
+    let sandbox = Sandbox::new();
+    let repo = with_marked_base(&sandbox);
+    repo.git(&["switch", "-c", "release"]);
+    repo.json("update --commit").exits(0);
+    repo.git(&["switch", "main"]);
+    repo.json("promote --from-ref release --in staging").exits(0);
+    assert_eq!(
+        [deployed(&repo, "staging"), deployed(&repo, "production")],
+        [["app:1.1.0"], ["app:1.0.0"]]
+    );
+}

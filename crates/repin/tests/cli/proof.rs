@@ -324,3 +324,48 @@ fn a_base_is_not_proven_by_the_change_that_overwrites_it() {
         ]
     );
 }
+
+#[test]
+fn manifests_and_patches_are_searched_under_any_name() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    let patch =
+        format!("- op: add\n  path: /spec/tag\n  value: 1.0.0 {}\n", marker("apps:app:tag"));
+    repo.write(
+        "app/kustomization.yaml",
+        "resources: [app.tpl]\npatches: [{path: tag.patch, target: {name: app}}]\n",
+    )
+    .write("app/app.tpl", workload("app", &format!("{APP}:1.0.0 {}", marker("apps:app"))))
+    .write("app/tag.patch", &patch)
+    .write("policy.yaml", policy("app", APP, "").replace("semver: {range: ''}", "numerical: {}"))
+    .tags(APP, &["1.10"]);
+    let changes = repo.json("update").exits(0).changes();
+    assert_eq!(
+        changes,
+        [format!("app/app.tpl:11 {APP}:1.10 verified"), "app/tag.patch:3 1.10 verified".into()]
+    );
+    assert_eq!(repo.read("app/tag.patch"), patch.replace("1.0.0", "\"1.10\""));
+}
+
+#[test]
+fn a_new_tag_may_not_escape_the_entry_that_names_a_mirror() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    let entry = format!("{{name: '{APP}:1.0.0', newName: mirror.example.com/app}}");
+    repo.write("app/kustomization.yaml", format!("resources: [app.yaml]\nimages: [{entry}]\n"))
+        .write("app/app.yaml", workload("app", &format!("{APP}:1.0.0 {}", marker("apps:app"))))
+        .write("policy.yaml", policy("app", APP, "1.x"))
+        .tags(APP, &["1.0.0", "1.1.0"]);
+    assert_eq!(repo.json("plan").exits(1).findings(), ["breaks-render app/app.yaml:11"]);
+}
+
+#[test]
+fn a_marked_name_that_finds_an_image_is_not_shadowed() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    let entry = format!("- name: {APP} {}\n  newTag: 1.0.0\n", marker("apps:app:name"));
+    repo.write("app/kustomization.yaml", format!("resources: [app.yaml]\nimages:\n{entry}"))
+        .write("app/app.yaml", workload("app", APP))
+        .write("policy.yaml", policy("app", APP, "1.x"));
+    assert_eq!(repo.repin("check -o json").exits(0).findings(), [""; 0]);
+}
