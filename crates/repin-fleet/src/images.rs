@@ -1,14 +1,18 @@
 //! The images that a deployment runs.
 
 use repin_kustomize::ObjectId;
-use repin_policy::Reference;
+use repin_policy::{Reference, is_tag};
 use repin_source::{Span, Text, TextBuilder};
-use repin_yaml::{Kind, Node};
+use repin_yaml::{Kind, Mode, Node};
 
 use crate::field::{Field, Segment};
+use crate::helm::is_name_end;
 use crate::helm::values::{find, keys};
-use crate::role::Role;
-use crate::{Image, Object, Release, Render, ValuePaths};
+use crate::role::{Role, map};
+use crate::{Image, Object, Release, Render, ValuePaths, WriteBack};
+
+/// In hexadecimal digits. A shorter `sha` is a commit's.
+pub(crate) const SHA256_LENGTH: usize = 64;
 
 impl Render {
     /// Those of its objects, then those of its releases.
@@ -48,15 +52,35 @@ impl Render {
         })
     }
 
-    /// Whether `paths` name the value of another container of this image, and not this one's.
-    pub fn is_beside_named_value(&self, image: &Image, paths: &ValuePaths) -> bool {
-        let release = image.release.filter(|_| *paths != ValuePaths::default());
-        let value = release.and_then(|index| self.releases[index].value_at(&paths.deciding()));
-        let value = value.filter(|value| image.origin().is_some() && !image.draws_on(value));
-        let is_twin = |other: &Image| other.name() == image.name();
-        value.is_some_and(|value| {
-            self.images().iter().any(|other| is_twin(other) && other.draws_on(value))
-        })
+    /// Whether `target` names the value or the placeholder of another container of this image, and not
+    /// this one's.
+    pub fn is_beside_named_value(&self, image: &Image, target: &WriteBack) -> bool {
+        let release = image.release.filter(|_| target.paths != ValuePaths::default());
+        let value = release.and_then(|at| self.releases[at].value_at(&target.paths.deciding()));
+        let value = value.filter(|_| image.origin().is_some());
+        let is_named = |image: &Image| {
+            let mut names = image.reference.history().map(|text| Reference::split(text).name);
+            value.is_some_and(|value| image.draws_on(value))
+                || target.key.as_ref().is_some_and(|key| names.any(|name| *key == name))
+        };
+        (value.is_some() || target.key.is_some())
+            && !is_named(image)
+            && self.images().iter().any(|other| other.name() == image.name() && is_named(other))
+    }
+
+    /// The tag beside a digest that a chart prints in its place.
+    pub fn hidden_tag(&self, image: &Image) -> Option<Text> {
+        let Reference { tag: None, digest: Some(digest), .. } = Reference::split(&image.reference)
+        else {
+            return None;
+        };
+        let mut found = None;
+        Field::default().walk(&self.releases[image.release?].values, &mut |_, node| {
+            if node.str_at(&["digest"]) == Some(digest) {
+                found = node.text_at(&["tag"]).filter(|tag| is_tag(tag)).cloned();
+            }
+        });
+        found
     }
 }
 
@@ -95,18 +119,23 @@ fn in_object(object: &Object) -> Vec<Image> {
     if Role::of(&object.node) != Role::Other || object.id.kind == "CustomResourceDefinition" {
         return Vec::new();
     }
-    shapes(&object.id, Field::default(), &object.node)
+    shapes(&object.id, Field::default(), &object.node, None)
 }
 
-/// Every image in `node`: an `image` field, or a map of its parts.
-fn shapes<'a>(object: &ObjectId, mut at: Field<'a>, node: &'a Node) -> Vec<Image> {
+/// Every image in `node`: an `image` field, or a map of its parts. `registry` is a chart's one for all.
+fn shapes<'a>(
+    object: &ObjectId,
+    mut at: Field<'a>,
+    node: &'a Node,
+    registry: Option<&Text>,
+) -> Vec<Image> {
     let mut images = Vec::new();
     at.walk(node, &mut |field, node| {
         if node.as_map().is_none() || field.keys().any(|key| key == "metadata" || key == "status") {
             return;
         }
         let Some((key, values, reference)) =
-            shape(field.keys().next_back().unwrap_or_default(), node)
+            shape(field.keys().next_back().unwrap_or_default(), node, registry)
         else {
             return;
         };
@@ -119,16 +148,29 @@ fn shapes<'a>(object: &ObjectId, mut at: Field<'a>, node: &'a Node) -> Vec<Image
 }
 
 /// The image that a map under the key `under` holds: its own key, its values and their sum.
-fn shape(under: &str, map: &Node) -> Option<(Option<&'static str>, Vec<Text>, Text)> {
+fn shape(
+    under: &str,
+    map: &Node,
+    registry: Option<&Text>,
+) -> Option<(Option<&'static str>, Vec<Text>, Text)> {
     let text = |key: &str| {
         let scalar = map.get(key)?.as_scalar()?;
         let is_text = !matches!(scalar.kind, Kind::Null | Kind::Bool) && !scalar.text.is_empty();
         is_text.then_some(&scalar.text)
     };
     let is_image = under.ends_with("image") || under.ends_with("Image");
-    let (tag, digest) = (text("tag").or_else(|| text("imageTag")), text("digest"));
-    let (key, name) = match (text("image"), text("repository")) {
+    let repository = text("repository").or_else(|| text("repo").filter(|_| is_image));
+    let version = text("version").filter(|_| is_image || repository.and(text("image")).is_some());
+    let tag = text("tag").or_else(|| text("imageTag")).or(version);
+    let sha = text("sha").filter(|hex| hex.len() == SHA256_LENGTH);
+    let digest = text("digest").or(sha);
+    // A host with one more part is an owner's folder.
+    let folder =
+        repository.filter(|path| is_image && has_host(path) && path.matches('/').count() < 2);
+    let inside = folder.and_then(|path| text("name").filter(|name| !is_name_end(path, name)));
+    let (key, name) = match (text("image"), repository) {
         (Some(image), _) => (Some("image"), image),
+        _ if let Some(name) = inside => (None, name),
         (None, Some(repository)) if is_image || tag.or(digest).is_some() => (None, repository),
         _ if text("imageName").is_some_and(|name| name.contains(':')) => {
             (Some("imageName"), text("imageName")?)
@@ -145,13 +187,15 @@ fn shape(under: &str, map: &Node) -> Option<(Option<&'static str>, Vec<Text>, Te
         return None;
     }
     let own = Reference::split(name);
-    let host = text("registry").or_else(|| text("repository").filter(|_| key == Some("image")));
+    let host = (registry.filter(|_| key.is_none() && inside.is_none() && !has_host(name)))
+        .or(text("registry"))
+        .or(repository.filter(|_| key == Some("image") || inside.is_some()));
     let parts = [
         ("", host.filter(|host| !host.contains("://") && !name.starts_with(host.as_str())), "/"),
         ("", Some(name), ""),
         (":", tag.filter(|_| own.tag.or(own.digest).is_none()), ""),
         (
-            "@",
+            if text("digest").is_some() { "@" } else { "@sha256:" },
             digest.filter(|_| own.digest.is_none() && !tag.is_some_and(|tag| tag.contains('@'))),
             "",
         ),
@@ -167,8 +211,35 @@ fn shape(under: &str, map: &Node) -> Option<(Option<&'static str>, Vec<Text>, Te
     Some((key, values, reference))
 }
 
+fn has_host(name: &str) -> bool {
+    name.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']))
+}
+
+/// What a post-renderer's `images` make of an image that the values state.
+fn post_render(image: &mut Image, renderer: &Node) -> Option<()> {
+    let entries = map([("images", renderer.get("images")?.clone())]);
+    let container = map([("image", Node::string(image.reference.clone()))]);
+    let pod = map([
+        ("kind", Node::string("Pod")),
+        ("metadata", map([("name", Node::string("pod"))])),
+        ("spec", map([("containers", Node::Seq(vec![container].into()))])),
+    ]);
+    let built = repin_kustomize::transform(vec![pod.into()], &entries, Mode::GoLenient);
+    let containers = built.objects.first()?.node.at(&["spec", "containers"])?;
+    let new = containers.items().first()?.text_at(&["image"]).filter(|new| new.step().is_some())?;
+    image.values.push(new.clone());
+    image.reference = new.clone();
+    Some(())
+}
+
 fn in_release(release: &Release) -> Vec<Image> {
-    let mut stated = shapes(&release.id, Field::new(release.field), &release.values);
+    let registry = release.values.text_at(&["global", "imageRegistry"]).filter(|it| !it.is_empty());
+    let mut stated = shapes(&release.id, Field::new(release.field), &release.values, registry);
+    for image in &mut stated {
+        for renderer in &release.post_renderers {
+            post_render(image, renderer);
+        }
+    }
     let Ok(manifests) = &release.manifests else { return stated };
     let mut images: Vec<_> = manifests.iter().flat_map(in_object).collect();
     // A subchart that is not at hand may run what the chart's own templates do not.

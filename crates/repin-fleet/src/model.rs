@@ -157,6 +157,7 @@ impl Render {
             let name =
                 if is_repeat { format!("{}#{index}", chart.name) } else { chart.name.clone() };
             self.releases.push(Release {
+                post_renderers: Vec::new(),
                 id: ObjectId { kind: "HelmChart".into(), name, ..ObjectId::default() },
                 field: "values",
                 is_applied: false,
@@ -239,6 +240,8 @@ pub struct Release {
     pub values: Node,
     /// The chart's own folder, where it is in this repository.
     pub chart: Option<TreePath>,
+    /// The kustomizations that run over what Helm makes.
+    pub post_renderers: Vec<Node>,
     /// What Helm made, or why proof ends at the values. Origins stop at Helm.
     pub manifests: Result<Vec<Object>, Diagnostic>,
     /// Subcharts that are not at hand: what only they read is unknown.

@@ -69,7 +69,7 @@ impl Plan {
                 .automation
                 .as_deref()
                 .or(first)
-                .map(|one| (one.id(), one.template_text.clone()))
+                .map(|one| (one.id(), one.template_text.clone(), one.values.clone()))
         };
         let (mut texts, mut is_told) = (Vec::new(), first.is_some());
         for changes in gathered(&all, automation).into_values() {

@@ -4,11 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use repin_fleet::{Field, Fleet, Render, each_scalar};
+use repin_fleet::{Deployment, Field, Fleet, Render, each_scalar};
 use repin_kustomize::ObjectId;
 use repin_source::{Span, Text, TreePath};
 use repin_yaml::Node;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How far a value has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -203,6 +203,44 @@ impl Trace {
             }
         }
         traces
+    }
+
+    /// The deployments that read a place, even if they override its value. One that only carries the
+    /// value to another, in a spec or a ConfigMap, does not count.
+    pub(crate) fn sharers(&self, fleet: &Fleet) -> impl Iterator<Item = usize> {
+        // The values of a chart of Applications are used by those.
+        let is_declaring = |one: &&Arrival| {
+            one.stage == Stage::HandedOn && one.object.kind.starts_with("Application")
+        };
+        let declaring: FxHashSet<usize> =
+            self.arrivals.iter().filter(is_declaring).map(|one| one.deployment).collect();
+        let carries = |arrival: &Arrival| match arrival.stage {
+            Stage::HandedOn => true,
+            Stage::Values(_) => declaring.contains(&arrival.deployment),
+            Stage::Applied | Stage::Manifest(_) => arrival.carries_values(),
+        };
+        let mut only_carries: FxHashMap<usize, bool> = FxHashMap::default();
+        for arrival in self.arrivals.iter().chain(&self.overwritten) {
+            *only_carries.entry(arrival.deployment).or_insert(true) &= carries(arrival);
+        }
+        // An ApplicationSet reads all of a generator's file, and what it uses of that has arrived.
+        let only_generates = |reader: usize| {
+            let Deployment { declaration, render, .. } = &fleet.deployments[reader];
+            let kind = declaration.as_ref().and_then(|node| node.str_at(&["kind"]));
+            kind == Some("ApplicationSet") && render.why_not_whole().is_none()
+        };
+        // A spec or a variable that a deployment is given and does not use is no place that it reads.
+        let unseen = self
+            .file_readers
+            .iter()
+            .copied()
+            .filter(|reader| !only_carries.contains_key(reader) && !only_generates(*reader))
+            .collect::<Vec<_>>();
+        only_carries
+            .into_iter()
+            .filter(|(_, carries)| !carries)
+            .map(|(deployment, _)| deployment)
+            .chain(unseen)
     }
 
     /// The arrivals that are not merely on their way.

@@ -130,6 +130,14 @@ pub fn is_name_end(name: &str, end: &str) -> bool {
         && name.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'))
 }
 
+/// Whether a template's line names all that it reads by its whole path.
+fn is_plain(line: &str) -> bool {
+    line.split([' ', '(', '{', '-']).all(|word| match word.trim_prefix('$').strip_prefix('.') {
+        Some(path) => ["Values.", "Chart.", "Release."].iter().any(|root| path.starts_with(root)),
+        None => !word.starts_with('$') && !["include", "template", "tpl", "index"].contains(&word),
+    })
+}
+
 struct Tracer<'a> {
     /// The values of this object's own section, which come before all others.
     own: Option<Index<'a>>,
@@ -263,12 +271,10 @@ impl Tracer<'_> {
             found.extend(ends(name).into_iter().find_map(|at| whole(&name[at..])));
             match self.version(version, name) {
                 Some(both) => found.push((version, both)),
-                None => found.extend(
-                    [tag, digest]
-                        .into_iter()
-                        .flatten()
-                        .filter_map(|part| Some((part, self.version(part, name)?))),
-                ),
+                None => found.extend([tag, digest].into_iter().flatten().filter_map(|part| {
+                    let mut forms = [part, part.trim_prefix("sha256:")].into_iter();
+                    forms.find_map(|form| Some((form, self.version(form, name)?)))
+                })),
             }
         }
         let (mut traced, mut done) = (TextBuilder::new(), 0);
@@ -288,13 +294,29 @@ impl Tracer<'_> {
         }))
     }
 
+    /// The lines of the template that spell out this image's name, or take it from a value.
+    fn lines_naming(&self, name: &str) -> Vec<&str> {
+        let ends = name.match_indices('/').map(|(at, _)| &name[at + 1..]).chain([name]);
+        let holders = ends.flat_map(|end| self.entries(end).iter().take(MAX_RIVALS));
+        let taken =
+            holders.flat_map(|entry| self.uses(entry)).filter(|line| line.contains("image"));
+        let spelt = format!("{name}:");
+        self.template.lines().filter(|line| line.contains(&spelt)).chain(taken).collect()
+    }
+
     /// The value that gave the image `name` this tag or digest.
     fn version(&self, version: &str, name: &str) -> Option<Text> {
         let entries = self.entries(version);
         let app_version = self.app_version.filter(|own| **own == version);
-        let is_fallback =
-            |line: &str| ["image", ".Values", ".AppVersion"].iter().all(|word| line.contains(word));
-        let falls_back = app_version.is_some() && self.template.lines().any(is_fallback);
+        let lines = self.lines_naming(name);
+        let is_joined = |entry: &Entry| self.uses(entry).any(|line| lines.contains(&line));
+        if app_version.is_some()
+            && lines.iter().any(|line| line.contains(".AppVersion"))
+            && lines.iter().all(|line| is_plain(line))
+            && !(entries.len() > MAX_RIVALS || entries.iter().any(is_joined))
+        {
+            return app_version.cloned();
+        }
         let score = |entry: &Entry| {
             let beside = |key| entry.holder.str_at(&[key]).filter(|text| !text.is_empty());
             let is_beside_name = ["repository", "repo", "image", "name"]
@@ -315,10 +337,14 @@ impl Tracer<'_> {
             let key = entry.key.to_lowercase();
             let is_version =
                 ["tag", "version", "digest", "sha"].iter().any(|word| key.contains(word));
-            let is_joined = self.uses(entry).any(|line| line.contains(&format!("{name}:")));
-            let may_be = is_version && other.is_none() && (is_beside_name || !falls_back);
-            (is_used || may_be).then(|| {
-                (is_joined, is_beside_name, is_used, self.is_akin(entry, name), key.contains("tag"))
+            (is_used || is_version && other.is_none()).then(|| {
+                (
+                    is_joined(entry),
+                    is_beside_name,
+                    is_used,
+                    self.is_akin(entry, name),
+                    key.contains("tag"),
+                )
             })
         };
         if entries.iter().any(|entry| score(entry).is_some()) {

@@ -8,6 +8,7 @@ use super::draft::Value;
 use super::{Part, Request, ValuePaths};
 use crate::helm::is_name_end;
 use crate::helm::values::{Key, each_scalar, find, keys, printed_number};
+use crate::images::SHA256_LENGTH;
 
 /// How many sets of values that only look right are worth a proof each.
 const MAX_GUESSES: usize = 4;
@@ -67,12 +68,14 @@ impl Request<'_> {
             } else if let Some((before, after)) =
                 running.tag.and_then(|tag| tag.split_once(&**text))
                 && !text.is_empty()
-                && key.contains("tag")
+                && (key.contains("tag") || key.ends_with("version"))
             {
                 // The chart adds the rest, such as a `v` or `-alpine`.
                 let bare = self.want.tag.strip_circumfix(before, after);
                 let bare = bare.filter(|_| self.want.digest.is_none());
                 found.push((3, bare.map(|bare| vec![(keys.to_vec(), self.part(bare, Part::Tag))])));
+            } else if text.is_empty() && key == "imagetag" {
+                found.push((3, self.parts(root, keys.to_vec())));
             } else if is_name(text) && matches!(key.as_str(), "repository" | "image" | "name") {
                 let tag = beside("tag");
                 let has_tag =
@@ -93,14 +96,13 @@ impl Request<'_> {
             }
         });
         found.sort_by_key(|(rank, _)| *rank);
-        // An alias puts one origin under several keys, and an override must set each of them.
-        let aliased: Vec<_> = found
-            .iter()
-            .filter(|(rank, _)| *rank == 0)
-            .filter_map(|(_, set)| set.clone())
-            .collect();
-        if aliased.len() > 1 {
-            found.insert(1, (0, Some(aliased.concat())));
+        // An alias puts one origin under several keys, and a chart may run one image under several.
+        let best = found.first().map(|(rank, _)| *rank).filter(|rank| *rank < 3);
+        let alike = found.iter().filter(|(rank, _)| Some(*rank) == best);
+        let alike: Vec<_> = alike.filter_map(|(_, set)| set.clone()).collect();
+        if alike.len() > 1 {
+            let at = if best == Some(0) { 1 } else { alike.len().min(MAX_GUESSES - 1) };
+            found.insert(at, (0, Some(alike.concat())));
         }
         let path = |path: &Option<Text>| keys(path.as_ref()?).ok();
         let named = match (path(&paths.whole), path(&paths.tag)) {
@@ -132,10 +134,13 @@ impl Request<'_> {
         let mut assignments = Vec::new();
         let is_joined =
             find(root, &tag).and_then(Node::as_str).is_some_and(|old| old.contains('@'));
-        match (sibling(&["digest"]).filter(|_| !is_joined), self.want.digest) {
-            (Some((keys, _)), Some(digest)) => {
+        let sha = sibling(&["sha"]).filter(|(_, old)| old.len() == SHA256_LENGTH);
+        match (sibling(&["digest"]).or(sha).filter(|_| !is_joined), self.want.digest) {
+            (Some((keys, old)), Some(digest)) => {
                 assignments.extend(self.tag().map(|new| (tag.clone(), self.part(new, Part::Tag))));
-                assignments.push((keys, self.part(digest, Part::Digest)));
+                let hex = digest.strip_prefix("sha256:").filter(|_| old.len() == SHA256_LENGTH);
+                let bare = hex.map(|hex| Value::new(hex, None, None));
+                assignments.push((keys, bare.unwrap_or_else(|| self.part(digest, Part::Digest))));
             }
             (old, digest) => {
                 let new = self.tag()?;

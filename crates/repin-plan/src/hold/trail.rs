@@ -11,7 +11,7 @@ use super::Version;
 use super::state::{Difference, Moment, State, States};
 use super::variables::by_default;
 use crate::Named;
-use crate::markers::value_of;
+use crate::markers::{Part, value_of};
 use crate::units::Reading;
 
 /// Where a value may stand. The address of a span is looked up when it is first needed.
@@ -125,6 +125,9 @@ impl Trail<'_> {
             return digest.map(|digest| Version { tag: None, digest: Some(digest) });
         }
         let text = self.tags.iter().find_map(value)?;
+        if Part::Digest.is_sound(&text) {
+            return Some(Version { tag: None, digest: overriding.or(Some(text)) });
+        }
         let reference = Reference::split(&text);
         Some(Version {
             tag: Some(reference.tag.unwrap_or(reference.name).to_owned()),

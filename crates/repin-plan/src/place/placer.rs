@@ -1,7 +1,7 @@
 //! Offers each wish its ways in turn: at the value's origin, as an override, or beside its name.
 
 use crate::markers::Part;
-use crate::trace::{Arrival, Stage, Trace};
+use crate::trace::Trace;
 use crate::{Change, Code, Finding, Severity, Survey, Update};
 use repin_fleet::Fleet;
 use repin_source::{Diagnostic, File, Span, Splice, TreeName};
@@ -58,12 +58,15 @@ impl<'a> Placer<'a> {
     pub(super) fn reject(&mut self, one: &Move, why: &Finding, updates: &[Arc<Update>]) {
         let step = |update: &Update| (update.image.clone(), update.from.clone(), update.to.clone());
         let steps: FxHashSet<_> = updates.iter().map(|update| step(update)).collect();
-        let guilty: Vec<usize> = one
-            .wishes
-            .iter()
-            .copied()
-            .filter(|&index| steps.contains(&step(&self.wishes[index].update)))
-            .collect();
+        // Wishes that share bytes fail together. An override is for one alone.
+        let is_guilty = |&index: &usize| {
+            let own = &self.wishes[index].update;
+            match self.ways[index] {
+                Way::Override(_) => updates.iter().any(|update| Arc::ptr_eq(update, own)),
+                _ => steps.contains(&step(own)),
+            }
+        };
+        let guilty: Vec<usize> = one.wishes.iter().copied().filter(is_guilty).collect();
         for &index in if guilty.is_empty() { &one.wishes } else { &guilty } {
             self.ways[index] = self.ways[index].next();
             self.refusals[index].get_or_insert_with(|| why.clone());
@@ -174,7 +177,7 @@ impl<'a> Placer<'a> {
                 let unseen = unseen.get(path).into_iter().flatten().copied();
                 let unseen =
                     unseen.filter(|&one| !targets().all(|target| stands_for(fleet, target, one)));
-                sharers(trace).chain(unseen).all(|deployment| {
+                trace.sharers(fleet).chain(unseen).all(|deployment| {
                     self.survey.awaited_branch(deployment, path).is_some()
                         || targets().any(|target| target.peers.contains(&deployment))
                 })
@@ -289,35 +292,4 @@ fn stands_for(fleet: &Fleet, target: &Target, other: usize) -> bool {
     let (own, other) = (&fleet.deployments[target.deployment], &fleet.deployments[other]);
     own.declaration.is_none()
         && own.render.reads.files().all(|path| other.render.unseen.contains(path))
-}
-
-/// The deployments that read a place, even if they override its value. One that only carries the
-/// value to another, in a spec or a ConfigMap, does not count.
-fn sharers(trace: &Trace) -> impl Iterator<Item = usize> {
-    // The values of a chart of Applications are used by those.
-    let is_declaring =
-        |one: &&Arrival| one.stage == Stage::HandedOn && one.object.kind.starts_with("Application");
-    let declaring: FxHashSet<usize> =
-        trace.arrivals.iter().filter(is_declaring).map(|one| one.deployment).collect();
-    let carries = |arrival: &Arrival| match arrival.stage {
-        Stage::HandedOn => true,
-        Stage::Values(_) => declaring.contains(&arrival.deployment),
-        Stage::Applied | Stage::Manifest(_) => arrival.carries_values(),
-    };
-    let mut only_carries: FxHashMap<usize, bool> = FxHashMap::default();
-    for arrival in trace.arrivals.iter().chain(&trace.overwritten) {
-        *only_carries.entry(arrival.deployment).or_insert(true) &= carries(arrival);
-    }
-    // A spec or a variable that a deployment is given and does not use is no place that it reads.
-    let unseen = trace
-        .file_readers
-        .iter()
-        .copied()
-        .filter(|reader| !only_carries.contains_key(reader))
-        .collect::<Vec<_>>();
-    only_carries
-        .into_iter()
-        .filter(|(_, carries)| !carries)
-        .map(|(deployment, _)| deployment)
-        .chain(unseen)
 }

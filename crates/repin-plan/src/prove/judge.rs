@@ -10,14 +10,11 @@ use crate::{Change, Effect, Survey};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use repin_fleet::{Deployment, Image, Release, Render};
-use repin_kustomize::OfferKind;
-use repin_policy::{ImageName, Reference};
+use repin_fleet::{Deployment, Release};
+use repin_policy::Reference;
 use repin_source::{Diagnostic, Edit, Span, Text};
-use repin_yaml::{
-    Kind, Node, Outline, Value, go_float, is_yaml, looks_typed, resolve, resolve_1_1,
-};
-use rustc_hash::{FxHashMap, FxHashSet};
+use repin_yaml::{Kind, Outline, Value, go_float, is_yaml, looks_typed, resolve, resolve_1_1};
+use rustc_hash::FxHashSet;
 
 /// The changes of a trial, each with its move's index and its place in the edited tree.
 pub(super) struct Subjects<'a> {
@@ -28,7 +25,7 @@ pub(super) struct Subjects<'a> {
 }
 
 impl Subjects<'_> {
-    fn fault(
+    pub(super) fn fault(
         &self,
         deployment: Option<usize>,
         changes: impl IntoIterator<Item = usize>,
@@ -117,6 +114,7 @@ impl Subjects<'_> {
         let mangled = self.mangled(index, &trial);
         trial.faults.extend(mangled);
         trial.faults.extend(self.unmatched(index, new, before, &read));
+        trial.faults.extend(self.dropped_values(index, new, before, &read));
         trial.faults.extend(self.strays(index, new, before, &read));
         trial
     }
@@ -146,36 +144,6 @@ impl Subjects<'_> {
             )
         };
         parts.into_iter().map(fault).collect()
-    }
-
-    /// A marker's new text escapes an override of the old one, so what that held in place would move.
-    fn unmatched(
-        &self,
-        index: usize,
-        new: &Deployment,
-        before: &Render,
-        read: &[usize],
-    ) -> Option<Fault> {
-        let escapes = |entry: &Node, cause: usize| {
-            let (one, change, _) = &self.changes[cause];
-            let renames = matches!(change.part, Part::Image | Part::Name)
-                && Reference::split(&change.old).name != Reference::split(&change.new).name;
-            // An entry may name one tag, and send only that one to a mirror.
-            let leaves_mirror = entry.get("newName").is_some()
-                && entry.str_at(&["name"]).is_some_and(|name| name.ends_with(&change.old));
-            self.moves[*one].aims.is_empty() && (renames || leaves_mirror)
-        };
-        let offers = before.offers.iter().zip(&new.render.offers);
-        let mut lost =
-            offers.filter(|(old, now)| old.kind != OfferKind::Patch && now.matched < old.matched);
-        lost.find_map(|(lost, _)| {
-            let causes: Vec<usize> =
-                read.iter().copied().filter(|&cause| escapes(&lost.node, cause)).collect();
-            let why = Diagnostic::new(format!("the image would escape an override of {}", new.id))
-                .with_related(lost.span.clone(), "this would no longer apply")
-                .with_help("write the policy's name for the image, with no tag, in both places");
-            (!causes.is_empty()).then(|| self.blame(index, &causes, why))
-        })
     }
 
     /// Whether a change stands in a file of a deployment above this one that fails, and so hands nothing on.
@@ -275,7 +243,7 @@ impl Subjects<'_> {
     }
 
     /// Of a whole image, an override of the tag leaves the name standing, and that shows nothing.
-    fn is_told_in(&self, cause: usize, text: &Text) -> bool {
+    pub(super) fn is_told_in(&self, cause: usize, text: &Text) -> bool {
         let (_, change, span) = &self.changes[cause];
         let wanted = telling(change);
         let at = span.as_str().rfind(wanted).filter(|_| change.part == Part::Image);
@@ -296,109 +264,15 @@ impl Subjects<'_> {
     }
 
     /// A fault that these very changes cause.
-    fn blame(&self, deployment: usize, causes: &[usize], why: Diagnostic) -> Fault {
+    pub(super) fn blame(&self, deployment: usize, causes: &[usize], why: Diagnostic) -> Fault {
         let updates =
             causes.iter().map(|&cause| Arc::clone(&self.changes[cause].1.update)).collect();
         self.fault(Some(deployment), causes.iter().copied(), Refusal { why, updates })
     }
-
-    /// Images that would move although no change is meant for them, and targets that would not.
-    fn strays(
-        &self,
-        index: usize,
-        new: &Deployment,
-        before: &Render,
-        read: &[usize],
-    ) -> Vec<Fault> {
-        let key = |image: &Image| (image.object.clone(), image.field.clone());
-        let old: FxHashMap<_, Text> =
-            before.images().into_iter().map(|image| (key(&image), image.reference)).collect();
-        let readers: FxHashSet<usize> = read.iter().map(|&change| self.changes[change].0).collect();
-        let aims = readers
-            .iter()
-            .flat_map(|&one| self.moves[one].aims.iter().map(move |wish| (one, wish)));
-        let mut aims: FxHashMap<_, _> = aims
-            .filter(|(_, wish)| wish.target.deployment == index && wish.target.is_rendered)
-            .map(|aim| (key(&aim.1.target.image), aim))
-            .collect();
-
-        let mut faults = Vec::new();
-        for image in new.render.images() {
-            let now = &image.reference;
-            let aim = aims.remove(&key(&image));
-            let was = old.get(&key(&image)).unwrap_or(now);
-            if aim.map_or(was == now, |(_, wish)| wish.is_met_by(now)) {
-                continue;
-            }
-            // A marker's place is the user's own choice, so it may move whatever takes its text.
-            let is_marker = |cause: &usize| self.moves[self.changes[*cause].0].aims.is_empty();
-            let causes = image.values.iter().chain([now]).flat_map(|value| self.watch.hits(value));
-            let (markers, chosen): (Vec<usize>, Vec<usize>) = causes.partition(is_marker);
-            let by_text = |cause: &usize| {
-                image.release.is_some() && now.contains(telling(self.changes[*cause].1))
-            };
-            let is_told = |cause| image.values.iter().any(|value| self.is_told_in(cause, value));
-            let also = || {
-                Diagnostic::new(format!(
-                    "it would also move {was} to {now} in {} of {}",
-                    image.object, new.id
-                ))
-            };
-
-            let by_chart = read.iter().filter(|cause| is_marker(cause) && by_text(cause));
-            let marked: Vec<usize> = markers.iter().chain(by_chart).copied().collect();
-            let policies = marked.iter().map(|&cause| self.changes[cause].1.update.image.as_str());
-            if !marked.is_empty() && is_spoilt(was, now, policies) {
-                let why =
-                    Diagnostic::new(format!("{} would run {now} in {}", new.id, image.object))
-                        .with_help("mark a tag with `:tag`, and a name only where it stands whole");
-                faults.push(self.blame(index, &marked, why));
-                continue;
-            }
-
-            faults.extend(match aim {
-                None if self.survey.other_branch(index).is_some() => None,
-                _ if !chosen.is_empty() && was != now => Some(self.blame(index, &chosen, also())),
-                Some((one, wish)) => {
-                    let why = Diagnostic::new(format!(
-                        "{} would run {now} in {} all the same",
-                        new.id, image.object
-                    ));
-                    let writer = image.values.iter().find_map(|value| value.step()?.at.clone());
-                    let refusal = Refusal {
-                        why: why.with_related(writer, "has the last word"),
-                        updates: vec![Arc::clone(&wish.update)],
-                    };
-                    Some(Fault { deployment: Some(index), suspects: vec![one], refusal })
-                }
-                None if markers.iter().copied().any(is_told)
-                    || read.iter().any(|cause| is_marker(cause) && by_text(cause)) =>
-                {
-                    None
-                }
-                None => Some(self.fault(Some(index), read.iter().copied(), also())),
-            });
-        }
-        faults
-    }
-}
-
-/// Whether an image stops being one, or is that of one of the `policies` and gains a second host.
-fn is_spoilt<'a>(was: &str, now: &str, mut policies: impl Iterator<Item = &'a str>) -> bool {
-    let name = |image| ImageName::parse(Reference::split(image).name).ok();
-    let is_doubled = |policy: &str| {
-        let front = Reference::split(now).name.strip_suffix(policy);
-        name(was) == ImageName::parse(policy).ok()
-            && front.is_some_and(|front| {
-                !front.is_empty() && Reference::split(was).name.starts_with(front)
-            })
-    };
-    (Part::Image.is_sound(was) && !Part::Image.is_sound(now))
-        || (name(was) != name(now) && policies.any(is_doubled))
 }
 
 /// The part of a change's new text that shows its arrival.
-fn telling(change: &Change) -> &str {
+pub(super) fn telling(change: &Change) -> &str {
     let (old, new) = (Reference::split(&change.old), Reference::split(&change.new));
     match change.part {
         Part::Image if new.tag != old.tag => new.tag.unwrap_or(&change.new),

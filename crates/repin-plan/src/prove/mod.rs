@@ -4,6 +4,7 @@ mod diff;
 mod judge;
 mod probe;
 mod shadow;
+mod strays;
 mod trial;
 
 use std::sync::Arc;

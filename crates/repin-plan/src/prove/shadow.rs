@@ -36,7 +36,8 @@ impl<'a> Idle<'a> {
             let winners = pin.trace.overwritten.iter().map(|one| &one.value).collect();
             Self { pin, holders: Vec::new(), winners }
         };
-        let mut all: Vec<Self> = pins.map(idle).collect();
+        let mut all: Vec<Self> =
+            pins.filter(|pin| !labels_a_digest(survey, pin)).map(idle).collect();
         let watch = Watch::new(all.iter().map(|one| &one.pin.marked.value));
         let readers: BTreeSet<usize> =
             all.iter().flat_map(|one| &one.pin.trace.readers).copied().collect();
@@ -119,4 +120,12 @@ impl<'a> Idle<'a> {
         writers.dedup();
         writers
     }
+}
+
+/// Many charts print a digest in the place of its tag. Where both are marked, the tag only names it.
+fn labels_a_digest(survey: &Survey, pin: &Pin) -> bool {
+    let digest = pin.marked.digest.clone().and_then(|digest| survey.pin_of(&digest.into()));
+    digest.is_some_and(|digest| {
+        digest.trace.landings().any(|arrival| matches!(arrival.stage, Stage::Manifest(_)))
+    })
 }

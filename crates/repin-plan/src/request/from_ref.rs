@@ -25,8 +25,13 @@ impl Survey {
         images: &[String],
     ) -> Result<Request<'_>, Diagnostic> {
         let mut request = Request::new(self, true);
-        let (units, cut) = units::of_markers(&self.pins, |_| true, |_| false);
         let addresses = Memo::default();
+        let stays = |pin: &Pin| {
+            let value = &pin.marked.value;
+            pin.marked.marker.part == Part::Name
+                && self.value_there(other, value, &addresses).as_deref() == Some(value.as_str())
+        };
+        let (units, cut) = units::of_markers(&self.pins, |_| true, stays);
         let mut known: Vec<String> = Vec::new();
         let theirs = Deployed::all(&other.fleet, &other.parsed, |_| true);
         let ours = Deployed::all(&self.fleet, &self.parsed, |_| true);
@@ -111,12 +116,14 @@ impl Survey {
         split.filter_map(|one| Some(self.pin_of(&one.version())?.marked.value.clone())).collect()
     }
 
-    /// The marked tags that a deployment outside `--in` runs too. They stay, and get an override.
+    /// The marked tags that a deployment outside `--in` reads too. They stay, and get an override.
     fn pins_shared_with_others(&self, ours: &[Deployed]) -> impl Iterator<Item = Span> {
-        let others = ours.iter().filter(|one| {
-            !self.is_selected(one.deployment) && self.other_branch(one.deployment).is_none()
+        let is_other = |index| !self.is_selected(index) && self.other_branch(index).is_none();
+        let pins = ours.iter().filter_map(|one| self.pin_of(&one.version()));
+        let shared = pins.filter(move |pin| {
+            !self.options.within.is_empty() && pin.trace.sharers(&self.fleet).any(is_other)
         });
-        others.filter_map(|one| Some(self.pin_of(&one.version())?.marked.value.clone()))
+        shared.map(|pin| pin.marked.value.clone())
     }
 
     /// The images with no marker that a rule of either branch is for, or else those in `images`; and
@@ -159,8 +166,8 @@ impl Survey {
         }
         let target = |one: &Deployed| {
             let peers = peers.get(&one.name).cloned().unwrap_or_default();
-            let write_back = self.rules.write_back_of(one);
-            (Target { write_back, ..one.target(peers) }, self.rules.policy_of(one))
+            let write_back = self.rules.write_back_of(&self.fleet, one);
+            (Target { write_back, ..one.target(peers) }, self.rules.policy_of(&self.fleet, one))
         };
         all.iter().map(target).collect()
     }
@@ -201,6 +208,13 @@ impl Survey {
         alone.map(note).collect()
     }
 
+    /// What `other` has in the place of `value`.
+    fn value_there(&self, other: &Self, value: &Span, known: &Files) -> Option<String> {
+        let ours = self.addresses(true, value.path(), known);
+        let theirs = other.addresses(false, value.path(), known);
+        Some(value_of(theirs.get(ours.find(value)?)?).to_owned())
+    }
+
     fn addresses(&self, is_ours: bool, path: &TreePath, known: &Files) -> Arc<Addresses> {
         known.get_or(&(is_ours, path.clone()), || {
             let file = self.fleet.tree().read(path);
@@ -234,12 +248,8 @@ impl Survey {
         let Holder::Marked(held) = &unit.holder else { return Ok(None) };
         let mut values = Vec::new();
         for &(index, _) in held {
-            let (pin, path) = (&self.pins[index].marked, self.pins[index].marked.value.path());
-            let theirs = (self.addresses(true, path, addresses).find(&pin.value))
-                .and_then(|address| other.addresses(false, path, addresses).get(address).cloned());
-            let new = theirs
-                .as_ref()
-                .map(|text| value_of(text))
+            let pin = &self.pins[index].marked;
+            let new = (self.value_there(other, &pin.value, addresses))
                 .filter(|new| pin.marker.part.is_sound(new))
                 .ok_or_else(|| {
                     Code::PassedOver.at(
@@ -248,7 +258,7 @@ impl Survey {
                         "set it with `repin set`, or bring the rest of that change here first",
                     )
                 })?;
-            values.push((index, new.to_owned()));
+            values.push((index, new));
         }
         let changed =
             |(index, new): &&(usize, String)| self.pins[*index].marked.value.as_str() != new;

@@ -158,7 +158,7 @@ impl Survey {
     /// The policy of a deployed image's marker, or else of its rule.
     fn policy_of(&self, one: &Deployed) -> Option<&Policy> {
         let marked = self.pin_of(&one.version()).and_then(|pin| pin.policy.as_ref());
-        marked.map(|named| &named.policy).or_else(|| self.rules.policy_of(one))
+        marked.map(|named| &named.policy).or_else(|| self.rules.policy_of(&self.fleet, one))
     }
 
     fn item(&self, target: Target, to: Choice, policy: Option<&Policy>) -> Item {

@@ -36,7 +36,7 @@ impl Rules {
         let runners = Runners::of(survey, &deployed);
         let mut matched: Vec<(usize, Deployed)> = deployed
             .into_par_iter()
-            .filter_map(|one| Some((self.first(&one, &marked)?, one)))
+            .filter_map(|one| Some((self.first(&survey.fleet, &one, &marked)?, one)))
             .collect();
         let used = matched.iter().map(|(rule, _)| *rule).collect();
 
@@ -44,7 +44,7 @@ impl Rules {
         findings.extend(self.outranked(survey, &matched));
         let is_unmanaged = |(rule, one): &mut (usize, Deployed)| {
             let render = &survey.fleet.deployments[one.deployment].render;
-            render.is_beside_named_value(&one.image, &self.rules[*rule].write_back.paths)
+            render.is_beside_named_value(&one.image, &self.rules[*rule].write_back)
         };
         let unmanaged = matched.extract_if(.., is_unmanaged).map(|(_, one)| {
             let message =
@@ -74,7 +74,8 @@ impl Rules {
         for (rule, one) in &matched {
             // One that shows nothing of the image may move too, if the rule would be its own.
             let blind = runners.blind_to(survey, one);
-            let blind = blind.filter(|&other| self.first_in(other, one, &marked) == Some(*rule));
+            let blind = blind
+                .filter(|&other| self.first_in(&survey.fleet, other, one, &marked) == Some(*rule));
             peers
                 .entry((*rule, one.name.clone()))
                 .or_default()
@@ -110,7 +111,10 @@ impl Rules {
             };
             let reading = Reading {
                 name: other.map(|_| reference.name.to_owned()),
-                tag: reference.tag.map(Into::into),
+                tag: reference.tag.map(Into::into).or_else(|| {
+                    let render = &survey.fleet.deployments[one.deployment].render;
+                    Some(render.hidden_tag(&one.image)?.to_string())
+                }),
                 digest: reference.digest.map(Into::into),
                 at,
             };

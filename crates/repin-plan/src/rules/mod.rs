@@ -32,7 +32,7 @@ pub(crate) struct Rules {
     own: usize,
     pub of_other_branches: Vec<Arc<Named>>,
     /// Image Updater's rules, by deployment and image.
-    of_updater: FxHashMap<(usize, ImageName), usize>,
+    of_updater: FxHashMap<(usize, ImageName), Vec<usize>>,
 }
 
 struct Rule {
@@ -125,13 +125,19 @@ impl Rules {
     }
 
     /// The first rule for an image. A glob never matches one that has a marker or that Image Updater is set up for.
-    fn first(&self, deployed: &Deployed, marked: &FxHashSet<ImageName>) -> Option<usize> {
-        self.first_in(deployed.deployment, deployed, marked)
+    fn first(
+        &self,
+        fleet: &Fleet,
+        deployed: &Deployed,
+        marked: &FxHashSet<ImageName>,
+    ) -> Option<usize> {
+        self.first_in(fleet, deployed.deployment, deployed, marked)
     }
 
     /// The same, as if this deployment ran it.
     fn first_in(
         &self,
+        fleet: &Fleet,
         deployment: usize,
         deployed: &Deployed,
         marked: &FxHashSet<ImageName>,
@@ -143,11 +149,16 @@ impl Rules {
             .into_iter()
             .flatten()
             .copied();
-        let of_updater = deployed
-            .name
-            .clone()
-            .and_then(|name| self.of_updater.get(&(deployment, name)))
-            .copied();
+        let aliases =
+            deployed.name.clone().and_then(|name| self.of_updater.get(&(deployment, name)));
+        let of_updater = aliases.and_then(|aliases| {
+            let render = &fleet.deployments[deployed.deployment].render;
+            let is_for_it = |&&index: &&usize| {
+                aliases.len() == 1
+                    || !render.is_beside_named_value(&deployed.image, &self.rules[index].write_back)
+            };
+            aliases.iter().find(is_for_it).or(aliases.first()).copied()
+        });
         let is_free = of_updater.is_none()
             && deployed.name.as_ref().is_none_or(|name| !marked.contains(name));
         let spellings =
@@ -170,13 +181,13 @@ impl Rules {
     }
 
     /// The policy that chooses for a deployed image here, if a rule does.
-    pub(crate) fn policy_of(&self, deployed: &Deployed) -> Option<&Policy> {
-        Some(&self.rules[self.first(deployed, &FxHashSet::default())?].named()?.policy)
+    pub(crate) fn policy_of(&self, fleet: &Fleet, deployed: &Deployed) -> Option<&Policy> {
+        Some(&self.rules[self.first(fleet, deployed, &FxHashSet::default())?].named()?.policy)
     }
 
     /// Where the rule for a deployed image writes.
-    pub(crate) fn write_back_of(&self, deployed: &Deployed) -> WriteBack {
-        let rule = self.first(deployed, &FxHashSet::default());
+    pub(crate) fn write_back_of(&self, fleet: &Fleet, deployed: &Deployed) -> WriteBack {
+        let rule = self.first(fleet, deployed, &FxHashSet::default());
         rule.map_or_default(|index| self.rules[index].write_back.clone())
     }
 

@@ -84,7 +84,7 @@ impl Rules {
             // The image takes the place of the one that its Kustomize override looks for.
             let key = rule.target.key.as_ref().and_then(|key| ImageName::parse(key).ok());
             for name in key.into_iter().chain([image]) {
-                self.of_updater.entry((rule.deployment, name)).or_insert(self.rules.len());
+                self.of_updater.entry((rule.deployment, name)).or_default().push(self.rules.len());
             }
             let (perhaps, write_back) = (FxHashSet::default(), rule.target);
             let within = Some(FxHashSet::from_iter([rule.deployment]));
@@ -98,7 +98,7 @@ impl Rules {
     pub(crate) fn stated(&self, fleet: &Fleet, known: &[Deployed]) -> Vec<Deployed> {
         let key = |one: &Deployed| Some((one.deployment, one.name.clone()?));
         let seen: FxHashSet<_> =
-            known.iter().filter_map(|one| self.of_updater.get(&key(one)?)).collect();
+            known.iter().filter_map(|one| self.of_updater.get(&key(one)?)).flatten().collect();
         let unseen = (self.own..self.rules.len()).filter(|index| !seen.contains(index));
         let stated = unseen.map(|index| &self.rules[index]).filter_map(|rule| {
             let deployment = *rule.within.as_ref()?.iter().next()?;

@@ -20,3 +20,4 @@ mod rules;
 mod saving;
 mod serve;
 mod support;
+mod values;

@@ -235,6 +235,13 @@ fn a_name_that_is_right_ties_no_overlays_together() {
         (vec!["staging/kustomization.yaml:4 1.1.0 verified".into()], vec![])
     );
 
+    repo.commit("Set up");
+    repo.git(&["switch", "-c", "old"]);
+    repo.git(&["switch", "main"]);
+    repo.json("update --commit").exits(0);
+    repo.git(&["switch", "old"]);
+    assert_eq!(repo.json("promote --from-ref main --in staging").exits(0).changes(), ran.changes());
+
     repo.write("policy.yaml", policy("app", "ghcr.io/acme/web", "1.x"));
     assert_eq!(repo.json("plan staging").changes(), [""; 0], "a new name moves with all its tags");
 }

@@ -390,10 +390,13 @@ fn a_marker_that_is_carried_out_of_its_automations_path_is_warned_of() {
 fn a_promotion_from_a_branch_moves_only_the_named_deployments() {
     let sandbox = Sandbox::new();
     let repo = with_marked_base(&sandbox);
+    let layer = format!("resources: [../base]\nimages: [{{name: {APP}, newTag: 1.0.0}}]\n");
+    repo.write("production/kustomization.yaml", layer).commit("Override it");
     repo.git(&["switch", "-c", "release"]);
     repo.json("update --commit").exits(0);
     repo.git(&["switch", "main"]);
-    repo.json("promote --from-ref release --in staging").exits(0);
+    let changes = repo.json("promote --from-ref release --in staging").exits(0).changes();
+    assert_eq!(changes, ["staging/kustomization.yaml:2 1.1.0 verified"]);
     assert_eq!(
         [deployed(&repo, "staging"), deployed(&repo, "production")],
         [["app:1.1.0"], ["app:1.0.0"]]
