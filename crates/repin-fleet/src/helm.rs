@@ -2,6 +2,7 @@
 
 mod chart;
 mod origins;
+mod probe;
 mod stop;
 pub mod values;
 
@@ -13,6 +14,7 @@ use repin_yaml::{Mode, Node, decode};
 
 use self::chart::Contents;
 pub use self::origins::{is_name_end, regain};
+use self::probe::Probe;
 pub use self::stop::Stop;
 pub use self::values::{Typing, Values};
 use crate::scope::Scope;
@@ -134,10 +136,16 @@ fn manifests(
     }
     let mut job = job(spec, tree, path)?;
     let output = template(scope, spec, &mut job, chart.as_mut(), &mut release.gaps)?;
-    let documents = repin_yaml::parse(&Text::of(&output));
-    let documents = documents.all().map_err(Stop::Unknown)?;
-    let mut nodes = flatten(documents.iter().filter(|node| node.get("kind").is_some()).cloned());
-    regain(&mut nodes, &release.values, chart.as_ref());
+    let mut nodes = objects_of(&output).map_err(Stop::Unknown)?;
+    let doubts = regain(&mut nodes, &release.values, chart.as_ref(), None);
+    let probe = Probe::run(&release.values, &doubts, |odd| {
+        job.values.push(json(odd).ok()?);
+        let made = objects_of(&scope.world.outside.helm_template(&job).ok()?).ok();
+        made.filter(|made| made.len() == nodes.len())
+    });
+    if probe.is_some() {
+        regain(&mut nodes, &release.values, chart.as_ref(), probe.as_ref());
+    }
     let mut objects: Vec<_> = nodes.into_iter().map(repin_kustomize::Object::from).collect();
     for kustomization in &spec.post_renderers {
         let built = repin_kustomize::transform(objects, kustomization, Mode::GoLenient);
@@ -150,6 +158,11 @@ fn manifests(
     }
     let objects = objects.into_iter().map(|object| Object::new(object.id, object.node));
     Ok(objects.map(|object| in_namespace(object, &spec.namespace)).collect())
+}
+
+fn objects_of(output: &Arc<File>) -> Result<Vec<Node>, Diagnostic> {
+    let documents = repin_yaml::parse(&Text::of(output));
+    Ok(flatten(documents.all()?.iter().filter(|node| node.get("kind").is_some()).cloned()))
 }
 
 fn job(spec: &Spec, tree: &Tree, path: &TreePath) -> Result<HelmJob, Stop> {

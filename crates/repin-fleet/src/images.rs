@@ -14,6 +14,10 @@ use crate::{Image, Object, Release, Render, ValuePaths, WriteBack};
 /// In hexadecimal digits. A shorter `sha` is a commit's.
 pub(crate) const SHA256_LENGTH: usize = 64;
 
+/// On these a name of one part is an owner's folder, and no image.
+const HOSTS_WITH_OWNERS: [&str; 5] =
+    ["gcr.io", "ghcr.io", "public.ecr.aws", "quay.io", "registry.gitlab.com"];
+
 impl Render {
     /// Those of its objects, then those of its releases.
     pub fn images(&self) -> Vec<Image> {
@@ -74,10 +78,15 @@ impl Render {
         else {
             return None;
         };
+        // The tag of a lower layer says nothing of this digest.
+        let file = |text: &Text| text.span().map(|span| span.path().clone());
         let mut found = None;
         Field::default().walk(&self.releases[image.release?].values, &mut |_, node| {
-            if node.str_at(&["digest"]) == Some(digest) {
-                found = node.text_at(&["tag"]).filter(|tag| is_tag(tag)).cloned();
+            if let Some(own) = node.text_at(&["digest"]).filter(|own| **own == digest) {
+                found = node
+                    .text_at(&["tag"])
+                    .filter(|tag| is_tag(tag) && file(tag) == file(own))
+                    .cloned();
             }
         });
         found
@@ -85,6 +94,20 @@ impl Render {
 }
 
 impl Release {
+    /// Where the chart is not at hand: each tag of the values that a post-renderer writes over, with
+    /// the image that it writes.
+    pub fn overwritten_tags(&self) -> Vec<(Span, Text)> {
+        let is_guessed = self.manifests.is_err() && !self.post_renderers.is_empty();
+        let images = if is_guessed { in_release(self) } else { Vec::new() };
+        let lost = images.into_iter().filter_map(|image| {
+            let first = image.reference.history().last()?.clone();
+            let tag = Image { reference: first, ..image.clone() }.origin()?;
+            let stands = image.reference.spans().any(|span| span.overlaps(&tag));
+            (!stands).then_some((tag, image.reference))
+        });
+        lost.collect()
+    }
+
     fn value_at(&self, path: &Text) -> Option<&Text> {
         find(&self.values, &keys(path).ok()?)?.as_text().filter(|text| !text.is_empty())
     }
@@ -160,13 +183,15 @@ fn shape(
     };
     let is_image = under.ends_with("image") || under.ends_with("Image");
     let repository = text("repository").or_else(|| text("repo").filter(|_| is_image));
-    let version = text("version").filter(|_| is_image || repository.and(text("image")).is_some());
+    let version =
+        text("version").filter(|_| repository.is_some() && (is_image || text("image").is_some()));
     let tag = text("tag").or_else(|| text("imageTag")).or(version);
-    let sha = text("sha").filter(|hex| hex.len() == SHA256_LENGTH);
+    let sha = text("sha").filter(|sha| sha.trim_prefix("sha256:").len() == SHA256_LENGTH);
     let digest = text("digest").or(sha);
-    // A host with one more part is an owner's folder.
-    let folder =
-        repository.filter(|path| is_image && has_host(path) && path.matches('/').count() < 2);
+    let folder = repository.filter(|path| {
+        let owner = path.split_once('/').filter(|(host, _)| HOSTS_WITH_OWNERS.contains(host));
+        is_image && owner.is_some_and(|(_, owner)| !owner.contains('/'))
+    });
     let inside = folder.and_then(|path| text("name").filter(|name| !is_name_end(path, name)));
     let (key, name) = match (text("image"), repository) {
         (Some(image), _) => (Some("image"), image),
@@ -195,7 +220,11 @@ fn shape(
         ("", Some(name), ""),
         (":", tag.filter(|_| own.tag.or(own.digest).is_none()), ""),
         (
-            if text("digest").is_some() { "@" } else { "@sha256:" },
+            if digest.is_some_and(|digest| digest.len() == SHA256_LENGTH) {
+                "@sha256:"
+            } else {
+                "@"
+            },
             digest.filter(|_| own.digest.is_none() && !tag.is_some_and(|tag| tag.contains('@'))),
             "",
         ),

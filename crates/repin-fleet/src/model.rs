@@ -177,7 +177,7 @@ impl Render {
         }
         for Release { manifests, values, .. } in &mut self.releases[first..] {
             let nodes = manifests.iter_mut().flatten().map(|object| &mut object.node);
-            crate::helm::regain(nodes, values, None);
+            crate::helm::regain(nodes, values, None, None);
         }
         self.reads.extend(&build.reads);
         self.is_unfinished |= build.gaps.iter().any(|gap| gap.kind == GapKind::Transformer);

@@ -253,9 +253,14 @@ impl Repository {
         let permissions = |path: &Path| Some(path.symlink_metadata().ok()?.permissions());
         let before: Vec<_> =
             kept.map(|d| self.on_disk(&d.path)).map(|path| (permissions(&path), path)).collect();
-        let mut call = self.writing("read-tree");
-        call.args(["-m", "-u", "--no-recurse-submodules", from.as_str(), target.as_str()]);
-        let moved = call.bytes().inspect_err(|_| self.take_back(differences, overlaps));
+        let read_tree = |options: &[&str]| {
+            let trees = ["-m", "-u", "--no-recurse-submodules", from.as_str(), target.as_str()];
+            self.writing("read-tree").args(options).args(trees).bytes()
+        };
+        // Git refuses an edit that its status hides, as under `assume-unchanged`. Nothing may then
+        // be taken back.
+        read_tree(&["--dry-run"])?;
+        let moved = read_tree(&[]).inspect_err(|_| self.take_back(differences, overlaps));
         for (old, path) in before {
             if let Some(old) = old.filter(|old| permissions(&path).is_some_and(|now| now != *old)) {
                 fs::set_permissions(&path, old)

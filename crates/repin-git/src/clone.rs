@@ -84,9 +84,10 @@ impl Repository {
         }
         let folder = absolute(&folder.join(format!("{}.git", key(&url.to_string()))))?;
         let place = if credentials.isolated { Place::Isolated } else { Place::Clone };
+        let settings = credentials.settings.as_slice().into();
         let remote = Remote::origin(&url, credentials);
         let clone = Self {
-            git: Git { folder: folder.clone(), place },
+            git: Git { folder: folder.clone(), place, settings },
             git_dir: folder.clone(),
             common_dir: folder,
             prefix: String::new(),

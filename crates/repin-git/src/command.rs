@@ -5,11 +5,13 @@ use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::Arc;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
 use repin_source::redact_urls;
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::error::{GitError, Result};
 
@@ -50,6 +52,7 @@ const KEPT_IN_ISOLATION: [&str; 14] = [
 pub(crate) struct Git {
     pub folder: PathBuf,
     pub place: Place,
+    pub settings: Arc<[(String, SecretString)]>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,6 +86,9 @@ impl Git {
         } else {
             let inherited = env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
             call.settings = inherited.unwrap_or(0);
+        }
+        for (key, value) in self.settings.iter() {
+            call.config(key, value.expose_secret());
         }
         if self.place != Place::Checkout {
             call.env("GIT_DIR", ".");

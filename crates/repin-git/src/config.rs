@@ -4,11 +4,15 @@ use crate::command::{Git, records};
 use crate::error::Result;
 
 /// Keys and values in Git's order. A key's first and last parts are in lower case.
-pub(crate) struct Config(Vec<(String, String)>);
+pub(crate) struct Config(pub Vec<(String, String)>);
 
 impl Config {
     pub fn read(git: &Git) -> Result<Self> {
-        let listing = git.command("config").args(["--list", "-z"]).bytes()?;
+        Self::list(git, &[])
+    }
+
+    pub fn list(git: &Git, options: &[&str]) -> Result<Self> {
+        let listing = git.command("config").args(options).args(["--list", "-z"]).bytes()?;
         let settings = records(&listing).map(|record| {
             let record = String::from_utf8_lossy(record);
             let (key, value) = record.split_once('\n').unwrap_or((&record, "true"));

@@ -39,6 +39,8 @@ pub struct Credentials {
     /// agent, and no local repository. For URLs that someone else supplies.
     pub isolated: bool,
     pub fence: Option<Arc<dyn Fence>>,
+    /// Git settings for every command in the clone, such as a checkout's own.
+    pub settings: Vec<(String, SecretString)>,
 }
 
 /// Is asked just before each command that reaches the remote, such as whether a lease is still held.

@@ -148,7 +148,11 @@ impl Repository {
             let reason = verdict.and_then(Result::err).unwrap_or_default();
             let words =
                 message.lines().filter(|line| !line.starts_with("failed to push some refs"));
-            Pushed::Refused(presentable(&words.chain([reason]).collect::<Vec<_>>().join("\n")))
+            // A `pre-push` hook prints into the report, and Git then gives no verdict.
+            let hook = report.lines().filter(|_| verdict.is_none());
+            Pushed::Refused(presentable(
+                &hook.chain(words).chain([reason]).collect::<Vec<_>>().join("\n"),
+            ))
         };
         let paired = outcomes.into_iter().zip(verdicts);
         Ok(paired.map(|(outcome, verdict)| outcome.unwrap_or_else(|| refusal(verdict))).collect())

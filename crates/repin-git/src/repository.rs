@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use repin_source::TreePath;
+use secrecy::SecretString;
 
 use crate::command::{Git, Place, records};
 use crate::config::Config;
@@ -55,7 +56,7 @@ impl Repository {
         let Some(top) = root.ancestors().find(is_top) else { return Ok(None) };
         let below = root.strip_prefix(top).unwrap_or(&root).iter();
         let prefix = below.map(|name| format!("{}/", name.to_string_lossy())).collect();
-        let git = Git { folder: top.to_owned(), place: Place::Checkout };
+        let git = Git { folder: top.to_owned(), place: Place::Checkout, settings: Arc::default() };
         let dot_git = top.join(".git");
         let (git_dir, common_dir) = if dot_git.is_dir() {
             (dot_git.clone(), dot_git)
@@ -149,6 +150,20 @@ impl Repository {
             }
         }
         Ok(remotes)
+    }
+
+    /// What a clone needs of this checkout's own configuration to commit, and to reach `remote`, as it does.
+    pub fn own_settings(&self, remote: &Remote) -> Result<Vec<(String, SecretString)>> {
+        const SHARED: [&str; 7] =
+            ["commit.gpgsign", "core.sshcommand", "credential.", "gpg.", "http.", "url.", "user."];
+        let push_url = format!("remote.{}.pushurl", remote.name());
+        let Config(own) = Config::list(&self.git, &["--local", "--includes"])?;
+        let shared = own.into_iter().filter_map(|(key, value)| {
+            let is_shared = SHARED.iter().any(|start| key.starts_with(start));
+            let renamed = (key == push_url).then(|| "remote.origin.pushurl".to_owned());
+            Some((renamed.or(is_shared.then_some(key))?, value.into()))
+        });
+        Ok(shared.collect())
     }
 
     /// Where `branch` is fetched from and pushed to: what it tracks, or else the branch of that name on

@@ -22,7 +22,7 @@ pub(crate) struct Addresses {
 impl Addresses {
     pub(crate) fn of(file: &Arc<File>) -> Self {
         let (mut all, text) = (Self::default(), Text::of(file));
-        if is_yaml(file) {
+        if file.path().name().ends_with(".json") || is_yaml(file) {
             let documents = parse(&text).documents;
             let mut counts: BTreeMap<String, usize> = BTreeMap::new();
             documents.iter().for_each(|one| *counts.entry(document_of(one)).or_default() += 1);
@@ -61,7 +61,18 @@ impl Addresses {
         let shared_end = |own: &&str| {
             own.bytes().rev().zip(address.bytes().rev()).take_while(|(a, b)| a == b).count()
         };
-        same.map(|(own, _)| own.as_str()).max_by_key(shared_end)
+        // A Job must get a new name whenever its tag changes.
+        let outline = |address: &str| {
+            let (object, field) = address.split_once('|')?;
+            Some((object.split('/').next()?.to_owned(), field.to_owned()))
+        };
+        let mut gone = self.values.iter().filter(|(own, text)| {
+            Reference::split(text).name == Reference::split(value).name
+                && other.get(own).is_none()
+                && outline(own) == outline(address)
+        });
+        let only = || gone.next().filter(|_| gone.next().is_none()).map(|(own, _)| own.as_str());
+        same.map(|(own, _)| own.as_str()).max_by_key(shared_end).or_else(only)
     }
 
     /// Whether this has all that `other` has below `prefix`, and no more. Of list items with one

@@ -252,7 +252,7 @@ impl<'a> Draft<'a> {
         findings.extend(self.survey.standing_findings());
         findings.extend(self.survey.stale_digests());
         let is_unknown = |outcome: &Outcome| {
-            matches!(outcome.verdict, Verdict::ScanFailed(_))
+            matches!(outcome.verdict, Verdict::ScanFailed(_) | Verdict::NoMatchingTag)
                 || outcome.story.kept_back.iter().any(|kept| kept.why.is_unchecked())
         };
         let undecided = self
@@ -261,7 +261,17 @@ impl<'a> Draft<'a> {
             .map(|(named, ..)| named.policy.name.clone())
             .collect();
         let images: FxHashSet<_> = self.outcomes().map(|(named, ..)| &named.policy.name).collect();
-        Ok(Plan { considered: images.len(), undecided, ..plan }.reporting(self.survey, findings))
+        let chosen = self.outcomes().filter_map(|(named, _, outcome)| {
+            Some((named.policy.name.clone(), Arc::clone(&outcome.choice()?.tag)))
+        });
+        let held = self.units.iter().flat_map(|unit| {
+            let tags = || unit.readings.iter().filter_map(|reading| reading.tag.as_deref());
+            let names = unit.owners.iter().map(|owner| &owner.policy.policy.name);
+            names.flat_map(move |name| tags().map(move |tag| (name.clone(), tag.into())))
+        });
+        let tags = chosen.chain(held).collect();
+        Ok(Plan { considered: images.len(), undecided, tags, ..plan }
+            .reporting(self.survey, findings))
     }
 
     /// Takes out the steps whose group has an image that cannot move.

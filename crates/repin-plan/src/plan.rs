@@ -1,5 +1,6 @@
 //! The plan: changes with their effects, and findings.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use repin_policy::{Choice, Story};
@@ -23,6 +24,9 @@ pub struct Plan {
     /// The images whose registry did not give all that a choice needs.
     #[serde(skip)]
     pub undecided: Vec<String>,
+    /// Each image with each tag that it has, or that its policy chose.
+    #[serde(skip)]
+    pub tags: BTreeSet<(String, Arc<str>)>,
     /// How many findings were silenced.
     pub silenced: usize,
     /// The files with all the changes made, parsed and rendered again.
@@ -193,7 +197,8 @@ impl Plan {
             .cloned()
             .collect();
         let wishes = self.wishes.iter().filter(|wish| keep(&wish.update)).cloned().collect();
-        Self { considered: self.considered, ..crate::place::settle(survey, moves, wishes) }
+        let (considered, tags) = (self.considered, self.tags.clone());
+        Self { considered, tags, ..crate::place::settle(survey, moves, wishes) }
     }
 
     /// Adds findings, and leaves out those that are silenced.

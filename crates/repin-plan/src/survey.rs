@@ -191,11 +191,23 @@ impl Survey {
         Ok(survey)
     }
 
-    /// The files with a marker for which nothing is decided, since its policy is suspended or not found.
-    pub fn unserved_files(&self) -> Vec<TreePath> {
+    /// The files and folders with a pin for which nothing is decided: its policy is suspended, broken
+    /// or not found, or a render fails that would show it to a rule.
+    pub fn unserved_paths(&self) -> Vec<TreePath> {
+        if self.rules.has_broken {
+            return vec![TreePath::root()];
+        }
         let is_unserved = |pin: &&Pin| pin.policy.as_ref().is_none_or(|named| named.is_suspended);
         let pins = self.pins.iter().filter(|pin| pin.is_selected).filter(is_unserved);
-        pins.map(|pin| pin.marked.value.path().clone()).collect()
+        let failed = self.fleet.deployments.iter().filter(|one| one.render.failure.is_some());
+        let hidden = failed.filter(|_| !self.rules.is_empty()).flat_map(|one| {
+            let read = one.render.reads.files().chain(&one.render.unseen).chain(&one.folder);
+            let declared = one.declaration.as_ref().and_then(|node| node.get("spec")?.span());
+            let folders = one.render.reads.files().filter_map(TreePath::parent);
+            let folders = folders.filter(|folder| !folder.is_root());
+            read.cloned().chain(folders).chain(declared.map(|span| span.path().clone()))
+        });
+        pins.map(|pin| pin.marked.value.path().clone()).chain(hidden).collect()
     }
 
     /// Whether `--in` takes in the deployment with this index.

@@ -30,6 +30,8 @@ pub(crate) struct View<'a> {
     /// The field under which `node` is shown.
     prefix: &'static str,
     hands_on: &'static [&'static str],
+    /// As [`Release::overwritten_tags`](repin_fleet::Release::overwritten_tags).
+    overwritten: Vec<(Span, Text)>,
 }
 
 impl View<'_> {
@@ -41,6 +43,7 @@ impl View<'_> {
                 stage,
                 prefix: "",
                 hands_on: object.hands_on,
+                overwritten: Vec::new(),
             }
         }
         let releases = render.releases.iter().enumerate().flat_map(|(index, release)| {
@@ -50,6 +53,7 @@ impl View<'_> {
                 stage: Stage::Values(index),
                 prefix: release.field,
                 hands_on: &[],
+                overwritten: release.overwritten_tags(),
             };
             std::iter::once(values).chain(
                 release
@@ -68,6 +72,12 @@ impl View<'_> {
         } else {
             self.stage
         }
+    }
+
+    /// The image that a post-renderer puts in the place of this value's.
+    pub(crate) fn winner_over(&self, value: &Text) -> Option<&Text> {
+        let mut all = self.overwritten.iter();
+        all.find(|(tag, _)| value.spans().any(|span| span.overlaps(tag))).map(|(_, winner)| winner)
     }
 
     pub(crate) fn name(&self, field: &Field) -> String {
@@ -254,7 +264,8 @@ fn arrivals(watch: &Watch, deployment: usize, render: &Render) -> Vec<(usize, bo
     let mut found = Vec::new();
     for view in View::all(render) {
         each_scalar(view.node, &mut |field, scalar| {
-            let mut later: Option<(&Text, Vec<usize>)> = None;
+            let mut later =
+                view.winner_over(&scalar.text).map(|winner| (winner, Vec::<usize>::new()));
             for text in scalar.text.history() {
                 let hits = watch.hits(text);
                 for &index in hits

@@ -12,6 +12,8 @@ use crate::place::Target;
 use crate::survey::Pin;
 use crate::{Code, Finding};
 
+const SHA256: &str = "sha256:";
+
 pub(crate) struct Unit {
     pub owners: Vec<Owner>,
     /// One for each tag that its pins hold.
@@ -213,7 +215,7 @@ fn unit(pins: &[Pin], members: &[usize]) -> Unit {
             own.or_else(|| (0..tagged.len()).min_by_key(|&at| distance(&tagged[at]))).unwrap_or(0);
         match part(index) {
             Part::Name => readings[nearest].name = Some(value(index).as_str().into()),
-            Part::Digest => readings[nearest].digest = Some(value(index).as_str().into()),
+            Part::Digest => readings[nearest].digest = Some(whole_digest(value(index).as_str())),
             Part::Image | Part::Tag => {}
         }
         held.push((index, nearest));
@@ -248,6 +250,12 @@ pub(crate) fn reading(part: Part, value: &str) -> Reading {
     }
 }
 
+/// Some charts take only a digest's digits, under `sha`.
+pub(crate) fn whole_digest(text: &str) -> String {
+    let whole = format!("{SHA256}{text}");
+    if Part::Digest.is_sound(&whole) { whole } else { text.to_owned() }
+}
+
 /// What a pin should hold. `has_digest_pin` says whether another pin takes the digest of its image.
 pub(crate) fn new_value(
     part: Part,
@@ -272,6 +280,9 @@ pub(crate) fn new_value(
                 .to_string()
         }
         Part::Name => policy.name.clone(),
+        Part::Digest if whole_digest(old) != old => {
+            digest.unwrap_or(old).trim_prefix(SHA256).into()
+        }
         Part::Digest => digest.unwrap_or(old).to_owned(),
     }
 }

@@ -148,9 +148,7 @@ impl<'a> Events<'a> {
     fn skip_properties(&self, range: &mut Range<usize>, properties: [&Option<String>; 2]) {
         for _ in properties.into_iter().flatten() {
             let mut rest = self.input.get(range.clone()).unwrap_or_default();
-            rest = rest
-                .trim_start_matches(|c: char| !c.is_ascii_whitespace())
-                .trim_ascii_start();
+            rest = rest.trim_start_matches(|c: char| !c.is_ascii_whitespace()).trim_ascii_start();
             while rest.starts_with('#') {
                 rest = rest.trim_start_matches(|c| c != '\n').trim_ascii_start();
             }

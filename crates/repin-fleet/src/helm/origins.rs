@@ -1,16 +1,19 @@
 //! Gives values that came through a chart their origins back, where one place is likelier than any other.
 //!
-//! This is a match of text, not a trace. An edit that rests on it is proved by running Helm again.
+//! This is a match of text, not a trace. Where that leaves a tag in doubt, one more run of Helm with
+//! odd values tells. An edit that rests on either is proved by running Helm again.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use repin_policy::Reference;
 use repin_source::{File, Text, TextBuilder};
 use repin_yaml::Node;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chart::Contents;
+use super::probe::Probe;
 use super::values::printed_number;
 use crate::each_scalar;
 use crate::role::{Role, word};
@@ -19,13 +22,15 @@ use crate::role::{Role, word};
 const MAX_RIVALS: usize = 64;
 
 /// Traces the images of all `manifests`, and every value of those that declare deployments or updates.
+/// Returns the tags that it is not sure of.
 pub fn regain<'a>(
     manifests: impl IntoIterator<Item = &'a mut Node>,
     values: &Node,
     chart: Option<&Contents>,
-) {
-    let all = Index::of(values);
-    for manifest in manifests {
+    probe: Option<&Probe>,
+) -> FxHashSet<String> {
+    let (all, doubts) = (Index::of(values), RefCell::default());
+    for (index, manifest) in manifests.into_iter().enumerate() {
         let declares = !matches!(Role::of(manifest), Role::Other | Role::Data | Role::Namespace);
         let name = word(manifest, &["metadata", "name"]).to_owned();
         let source = chart.and_then(|chart| chart.template(&source_of(manifest)?));
@@ -39,9 +44,12 @@ pub fn regain<'a>(
                 .and_then(|chart| chart.metadata.text_at(&["appVersion"])),
             name: &name,
             declares,
+            probe,
+            doubts: &doubts,
         };
-        tracer.trace(manifest, "");
+        tracer.trace(manifest, "", probe.and_then(|probe| probe.manifests.get(index)));
     }
+    doubts.into_inner()
 }
 
 /// The template that Helm names in a comment above each document.
@@ -147,27 +155,33 @@ struct Tracer<'a> {
     /// The object's name.
     name: &'a str,
     declares: bool,
+    probe: Option<&'a Probe>,
+    doubts: &'a RefCell<FxHashSet<String>>,
 }
 
 impl Tracer<'_> {
-    fn trace(&self, node: &mut Node, key: &str) {
+    /// `probed` is the same part of the probe's manifest.
+    fn trace(&self, node: &mut Node, key: &str, probed: Option<&Node>) {
         match node {
-            Node::Map(map) => {
-                map.iter_mut().for_each(|(key, value)| self.trace(value, key.as_str()))
-            }
-            Node::Seq(items) => items.iter_mut().for_each(|item| self.trace(item, key)),
+            Node::Map(map) => map.iter_mut().for_each(|(key, value)| {
+                self.trace(value, key.as_str(), probed.and_then(|map| map.get(key.as_str())))
+            }),
+            Node::Seq(items) => items.iter_mut().enumerate().for_each(|(at, item)| {
+                self.trace(item, key, probed.and_then(|list| list.items().get(at)))
+            }),
             // Kustomize wrote it after Helm, and knows its origin.
             Node::Scalar(scalar) if scalar.text.step().is_some() => {}
             Node::Scalar(scalar)
                 if self.declares || matches!(key, "image" | "imageName" | "reference" | "tag") =>
             {
-                scalar.text = self.text(&scalar.text, key).unwrap_or_else(|| scalar.text.clone());
+                let traced = self.text(&scalar.text, key, probed.and_then(Node::as_str));
+                scalar.text = traced.unwrap_or_else(|| scalar.text.clone());
             }
             Node::Scalar(_) => {}
         }
     }
 
-    fn text(&self, text: &Text, key: &str) -> Option<Text> {
+    fn text(&self, text: &Text, key: &str, probed: Option<&str>) -> Option<Text> {
         if text.is_empty() || matches!(key, "apiVersion" | "kind") {
             return None;
         }
@@ -176,7 +190,7 @@ impl Tracer<'_> {
         }
         match self.entries(text) {
             [] if text.contains('\n') => self.block(text),
-            [] => self.image(text),
+            [] => self.image(text, probed),
             entries if entries.len() > MAX_RIVALS => None,
             entries => likeliest(entries, |entry| {
                 Some((self.uses(entry).count() > 0, self.is_akin(entry, ""), entry.key == key))
@@ -237,7 +251,7 @@ impl Tracer<'_> {
                 && range.start >= done
                 && !scalar.text.contains('\n')
                 && let Some(found) =
-                    self.text(&scalar.text, field.keys().next_back().unwrap_or_default())
+                    self.text(&scalar.text, field.keys().next_back().unwrap_or_default(), None)
             {
                 traced.push_range(text, done..range.start).push(&found);
                 done = range.end;
@@ -248,7 +262,7 @@ impl Tracer<'_> {
     }
 
     /// An image that the template joined from a name, a tag and a digest. Its history is its tag's.
-    fn image(&self, text: &Text) -> Option<Text> {
+    fn image(&self, text: &Text, probed: Option<&str>) -> Option<Text> {
         let reference = text.rsplit('=').next().unwrap_or(text);
         let Reference { name, tag, digest } = Reference::split(reference);
         let version = reference.get(name.len() + 1..)?;
@@ -269,11 +283,15 @@ impl Tracer<'_> {
             Vec::from_iter(ends(name).into_iter().find_map(|at| whole(&reference[at..])));
         if found.is_empty() {
             found.extend(ends(name).into_iter().find_map(|at| whole(&name[at..])));
-            match self.version(version, name) {
+            match self.version(version, name, probed) {
                 Some(both) => found.push((version, both)),
                 None => found.extend([tag, digest].into_iter().flatten().filter_map(|part| {
-                    let mut forms = [part, part.trim_prefix("sha256:")].into_iter();
-                    forms.find_map(|form| Some((form, self.version(form, name)?)))
+                    // A template may add to a value, as in `v1.2-alpine`.
+                    let front = part.split('-').next().unwrap_or(part);
+                    let mut forms = [part, part.trim_prefix("sha256:"), front]
+                        .into_iter()
+                        .flat_map(|form| [form, form.trim_prefix('v')]);
+                    forms.find_map(|form| Some((form, self.version(form, name, probed)?)))
                 })),
             }
         }
@@ -305,9 +323,13 @@ impl Tracer<'_> {
     }
 
     /// The value that gave the image `name` this tag or digest.
-    fn version(&self, version: &str, name: &str) -> Option<Text> {
+    fn version(&self, version: &str, name: &str, probed: Option<&str>) -> Option<Text> {
         let entries = self.entries(version);
         let app_version = self.app_version.filter(|own| **own == version);
+        if let Some(told) = self.probe.zip(probed).and_then(|(probe, it)| probe.source(version, it))
+        {
+            return told.map(|text| Text::derived(version, text)).or(app_version.cloned());
+        }
         let lines = self.lines_naming(name);
         let is_joined = |entry: &Entry| self.uses(entry).any(|line| lines.contains(&line));
         if app_version.is_some()
@@ -347,9 +369,14 @@ impl Tracer<'_> {
                 )
             })
         };
-        if entries.iter().any(|entry| score(entry).is_some()) {
-            return likeliest(entries, score).map(|text| Text::derived(version, &text));
+        let Some((is_joined, is_beside_name, ..)) = entries.iter().filter_map(score).max() else {
+            return app_version.cloned();
+        };
+        let found = likeliest(entries, score);
+        let is_weak = app_version.is_some() && !is_joined && !is_beside_name;
+        if (found.is_none() || is_weak) && entries.len() <= MAX_RIVALS {
+            self.doubts.borrow_mut().insert(version.to_owned());
         }
-        app_version.cloned()
+        found.map(|text| Text::derived(version, &text))
     }
 }

@@ -134,7 +134,7 @@ impl Request<'_> {
         let mut assignments = Vec::new();
         let is_joined =
             find(root, &tag).and_then(Node::as_str).is_some_and(|old| old.contains('@'));
-        let sha = sibling(&["sha"]).filter(|(_, old)| old.len() == SHA256_LENGTH);
+        let sha = sibling(&["sha"]).filter(|(_, old)| old.len() >= SHA256_LENGTH);
         match (sibling(&["digest"]).or(sha).filter(|_| !is_joined), self.want.digest) {
             (Some((keys, old)), Some(digest)) => {
                 assignments.extend(self.tag().map(|new| (tag.clone(), self.part(new, Part::Tag))));

@@ -97,13 +97,12 @@ fn of_target(survey: &Survey, target: &Target) -> Places {
     let deployment = &survey.fleet.deployments[target.deployment];
     let values = || image.values.iter().filter(|value| value.contains(telling.as_str()));
     let mut tags = removed_overrides(survey, deployment, &image.values);
-    tags.extend(values().flat_map(|value| definitions(deployment, value)));
+    let defined = values().flat_map(|value| definitions(deployment, value));
+    tags.extend(defined.filter(|place| !place.is_taken()));
     tags.extend(own.as_ref().map(Place::at));
-    for value in values() {
-        for (age, text) in value.history().enumerate() {
-            tags.extend(if age == 0 { Vec::new() } else { definitions(deployment, text) });
-            tags.extend(origin(text).as_ref().map(Place::at));
-        }
+    for text in values().flat_map(Text::history) {
+        let (defined, written) = (definitions(deployment, text), origin(text));
+        tags.extend(defined.into_iter().chain(written.as_ref().map(Place::at)));
     }
     tags.dedup_by(|a, b| matches!((a, b), (Place::At(a, _), Place::At(b, _)) if a.overlaps(b)));
     let digest = target.reference().digest.and_then(|digest| image.reference.sub(digest).span());

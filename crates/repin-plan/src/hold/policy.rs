@@ -47,7 +47,7 @@ fn policy_of(address: &str) -> &str {
     whole.unwrap_or(address)
 }
 
-/// Of the annotations that start with `prefix`, those that choose for this image, after its list item.
+/// Of the annotations that start with `prefix`, those that choose for this image, after its list items.
 fn settings<'a>(
     file: &'a Addresses,
     prefix: &'a str,
@@ -56,7 +56,7 @@ fn settings<'a>(
     let lists =
         file.below(prefix).filter_map(|(key, list)| Some((key.strip_prefix("image-list")?, list)));
     // Each line of a long list has an address of its own, which ends in its first alias.
-    let mut items = lists.flat_map(|(line, list)| {
+    let items = lists.flat_map(|(line, list)| {
         let first = line.trim_prefix('.');
         list.split(',').map(move |item| {
             item.trim()
@@ -65,13 +65,19 @@ fn settings<'a>(
                 .unwrap_or((first, item.trim()))
         })
     });
-    let (alias, item) = items.find(|(_, item)| {
-        item.strip_prefix(image).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
-    })?;
-    let chooses = |key: &str| {
-        let (own, setting) = key.rsplit_once('.').unwrap_or((alias, key));
-        own.eq_ignore_ascii_case(alias) && CHOOSING.contains(&setting)
+    let own: Vec<(&str, &str)> = items
+        .filter(|(_, item)| {
+            item.strip_prefix(image).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+        })
+        .collect();
+    let chooses = |key: &str| match key.rsplit_once('.') {
+        Some((of, setting)) => {
+            CHOOSING.contains(&setting)
+                && own.iter().any(|(alias, _)| alias.eq_ignore_ascii_case(of))
+        }
+        None => CHOOSING.contains(&key),
     };
-    let own = file.below(prefix).filter(|(key, _)| chooses(key));
-    Some([(alias, item)].into_iter().chain(own.map(|(key, text)| (key, text.as_str()))).collect())
+    let more =
+        file.below(prefix).filter(|(key, _)| chooses(key)).map(|(key, text)| (key, text.as_str()));
+    (!own.is_empty()).then(|| own.iter().copied().chain(more).collect())
 }

@@ -12,7 +12,7 @@ use super::state::{Difference, Moment, State, States};
 use super::variables::by_default;
 use crate::Named;
 use crate::markers::{Part, value_of};
-use crate::units::Reading;
+use crate::units::{Reading, whole_digest};
 
 /// Where a value may stand. The address of a span is looked up when it is first needed.
 pub(super) enum Place {
@@ -106,6 +106,21 @@ impl Trail<'_> {
         self.tags.iter().chain(&self.digest).chain(&self.digest_overrides)
     }
 
+    /// Gives each override that may have been removed its digest. A place that has a value today is
+    /// no such override: the pin has won over it, or is that value.
+    pub fn settle_overrides(&mut self, now: &States) {
+        let is_empty = |place: &Place| {
+            let Place::Address(path, address) = place else { return true };
+            now.get(path).is_none_or(|state| state.addresses().get(address).is_none())
+        };
+        let Some(own) = self.tags.iter().position(Place::is_taken) else { return };
+        let mut overrides: Vec<Place> = self.tags.drain(..own).collect();
+        let digests = overrides.iter().filter_map(Place::digest_beside).filter(is_empty);
+        self.digest_overrides.extend(digests);
+        overrides.retain(is_empty);
+        self.tags.splice(0..0, overrides);
+    }
+
     /// `None` where the pin is not there.
     pub fn version(&self, now: &States, then: Moment, renames: &Renames) -> Option<Version> {
         let value = |place: &Place| {
@@ -118,7 +133,7 @@ impl Trail<'_> {
             let address = renames.get(address).map_or(address, String::as_str);
             by_default(value_of(state.addresses().get(address)?)).filter(|value| !value.is_empty())
         };
-        let digest_at = |place| Some(value(place)?.rsplit('@').next()?.to_owned());
+        let digest_at = |place| Some(whole_digest(value(place)?.rsplit('@').next()?));
         let overriding = self.digest_overrides.iter().find_map(digest_at);
         let digest = self.digest.as_ref().and_then(digest_at);
         if self.tags.is_empty() {

@@ -44,8 +44,6 @@ pub(super) fn pasts(
             let places = if is_digest { &mut trail.digest_overrides } else { &mut trail.tags };
             places.insert(0, Place::Added(span.clone(), Rc::clone(state)));
         }
-        let overrides = trail.tags.iter().take_while(|place| !place.is_taken());
-        trail.digest_overrides.extend(overrides.filter_map(Place::digest_beside));
     }
     trails.retain(|trail| trail.places().next().is_some());
     if trails.is_empty() {
@@ -68,6 +66,7 @@ pub(super) fn pasts(
         .map(|path| (path.clone(), State::of(survey.fleet.tree().read(path).ok())))
         .collect();
     let paths: Vec<TreePath> = now.keys().cloned().collect();
+    trails.iter_mut().for_each(|trail| trail.settle_overrides(&now));
 
     let mut walk = Walk {
         open: trails.len(),

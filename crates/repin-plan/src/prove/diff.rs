@@ -23,13 +23,13 @@ pub(super) fn differences<'a>(before: &'a Render, after: &'a Render) -> Vec<Diff
     for view in View::all(after) {
         let old = earlier.get(&(view.object, view.stage)).copied();
         compare(old, view.node, &mut Field::default(), &mut |field, old, new| {
-            found.push(Difference {
+            found.extend(view.winner_over(&new.text).is_none().then(|| Difference {
                 object: view.object,
                 field: view.name(field),
                 stage: view.stage_of(field),
                 old,
                 new,
-            });
+            }));
         });
     }
     found

@@ -18,7 +18,7 @@ pub(crate) use self::bind::Bound;
 use crate::config::{self, Config, Deliver, glob};
 use crate::objects::{Catalog, Named, located};
 use crate::targets::Deployed;
-use crate::{Code, Finding, Options, Survey};
+use crate::{Code, Finding, Options, Severity, Survey};
 
 #[derive(Default)]
 pub(crate) struct Rules {
@@ -30,6 +30,8 @@ pub(crate) struct Rules {
     globs: GlobSet,
     /// How many of the rules are from `repin.yaml`. Image Updater's follow them.
     own: usize,
+    /// Whether one of them cannot choose.
+    pub has_broken: bool,
     pub of_other_branches: Vec<Arc<Named>>,
     /// Image Updater's rules, by deployment and image.
     of_updater: FxHashMap<(usize, ImageName), Vec<usize>>,
@@ -121,7 +123,12 @@ impl Rules {
         rules.own = rules.rules.len();
         rules.globs = globs.build().map_err(Diagnostic::new)?;
         findings.extend(rules.add_image_updater(fleet, options, branch, is_deployed));
+        rules.has_broken = findings.iter().any(|finding| finding.severity == Severity::Error);
         Ok((rules, findings))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.rules.is_empty()
     }
 
     /// The first rule for an image. A glob never matches one that has a marker or that Image Updater is set up for.

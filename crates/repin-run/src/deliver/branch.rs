@@ -20,6 +20,8 @@ pub(super) struct Branch {
     pub is_edited: bool,
     /// Why its tags stay, although the base would get lower ones.
     pub downgrades: Vec<String>,
+    /// The base's updates that cannot be added to it, since its own rules choose otherwise.
+    pub lacking: Vec<String>,
 }
 
 /// A branch's next tip, and the push that takes it there if it is not there yet.
@@ -45,6 +47,7 @@ impl Branch {
             is_kept: false,
             is_edited: false,
             downgrades: Vec::new(),
+            lacking: Vec::new(),
         };
         let Some(tip) = tip else { return Ok(branch) };
         branch.ahead = repository.ahead(tip, base, Some(remote))?;

@@ -94,7 +94,8 @@ impl Packing<'_> {
                 .map_or_else(|| named.collect(), |branch| vec![branch]),
             proposes: self.shipping.mode == Deliver::Pr || survey.has_pull_request_rules(),
             undecided: plan.undecided.clone(),
-            unserved: survey.unserved_files(),
+            tags: plan.tags.clone(),
+            unserved: survey.unserved_paths(),
             downgrades: downgrades.map(|one| one.diagnostic.message.clone()).collect(),
             ..Shipment::default()
         };

@@ -1,5 +1,8 @@
 //! A plan as delivery sees it: one parcel for each branch.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use repin_git::{Commit, CommitSpec};
 use repin_plan::Plan;
 use repin_source::{Edit, TreePath};
@@ -13,7 +16,9 @@ pub struct Shipment {
     pub proposes: bool,
     /// The images for which nothing could be decided, as when their registry is down.
     pub undecided: Vec<String>,
-    /// The files with a pin whose policy is suspended or not found.
+    /// As [`Plan::tags`].
+    pub tags: BTreeSet<(String, Arc<str>)>,
+    /// The files and folders with a pin for which nothing is decided.
     pub unserved: Vec<TreePath>,
     /// Says of each pin that outranks all that its registry lists that it stays.
     pub downgrades: Vec<String>,
@@ -45,7 +50,16 @@ pub struct Offer {
 impl Shipment {
     /// Whether no file that the commit changes has an unserved pin.
     pub(super) fn serves(&self, commit: &Commit) -> bool {
-        commit.files.iter().all(|file| !self.unserved.contains(&file.path))
+        commit.files.iter().all(|file| !self.unserved.iter().any(|path| file.path.is_within(path)))
+    }
+
+    /// The parcel's updates that the tree of this shipment neither has nor would get.
+    pub(super) fn lacking(&self, parcel: &Parcel) -> Vec<String> {
+        let each = parcel.tags.iter().filter_map(|(image, version)| {
+            let tag = version.split('@').next()?;
+            (!self.tags.contains(&(image.clone(), tag.into()))).then(|| format!("{image}:{tag}"))
+        });
+        each.collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub(super) fn parcel(&self, branch: &str) -> Option<&Parcel> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use repin_git::{CommitKind, Login, Oid, Pushed, RefUpdate, Tips};
+use repin_git::{Commit, CommitKind, Login, Oid, Pushed, RefUpdate, Tips};
 use repin_net::Environment;
 use repin_net::forge::{
     Forge, ForgeError, ForgeKind, Location, MergeMethod, Proposal, PullRequest,
@@ -136,8 +136,11 @@ impl<'a> Pulls<'a> {
         let ending = what_next(branch, auto_merge.is_some());
         let tags = shipment.parcel(&branch.name).map_or(&[][..], |parcel| &parcel.tags);
         let mut wanted = Marker::new(scope, tags);
-        wanted.tags.extend(sent.tags_of(&shipment.undecided));
-        wanted.state = gist(offer, &ending, options);
+        let undecided = sent.tags_of(&shipment.undecided);
+        wanted.tags.extend(undecided.iter().cloned());
+        // The text as it was tells more than a plan that lacks some of the images.
+        let is_told = !undecided.is_empty() && wanted.tags == sent.tags && !sent.state.is_empty();
+        wanted.state = if is_told { sent.state.clone() } else { gist(offer, &ending, options) };
         wanted.merge =
             auto_merge.map_or_default(|method| hash(&format!("{} {tip}", method.as_str())));
 
@@ -222,9 +225,14 @@ impl<'a> Pulls<'a> {
         let (mut deliveries, mut closing) = (Vec::new(), Vec::new());
         for pull in self.open.iter().filter(is_spent) {
             let Some(tip) = tips.get(&pull.head) else { continue };
-            match self.withdraw(pull, tip, base, &body) {
-                Ok(Some(deletion)) => closing.push((pull, deletion)),
-                Ok(None) => deliveries.push(kept_open(pull)),
+            let is_decided = |commit: &Commit| shipment.serves(commit);
+            let branch = Branch::inspect(self.destination, &pull.head, Some(tip), base, is_decided);
+            match branch {
+                Ok(branch) if branch.is_kept => deliveries.push(kept_open(pull, branch.is_edited)),
+                Ok(_) => match self.withdraw(pull, tip, &body) {
+                    Ok(deletion) => closing.push((pull, deletion)),
+                    Err(error) => deliveries.push(Delivery::failed(&pull.head, error).of(pull)),
+                },
                 Err(error) => deliveries.push(Delivery::failed(&pull.head, error).of(pull)),
             }
         }
@@ -238,7 +246,7 @@ impl<'a> Pulls<'a> {
         let close = |(pull, outcome): (&PullRequest, Pushed)| {
             let mut delivery = Delivery::new(&pull.head, State::Closed);
             let closed = match outcome {
-                Pushed::Raced => return kept_open(pull),
+                Pushed::Raced => return kept_open(pull, true),
                 Pushed::Landed => options.runtime.block_on(self.forge.close_orphan(pull, &body)),
                 Pushed::Refused(_) => {
                     delivery.notes.push("its branch could not be deleted".into());
@@ -252,27 +260,26 @@ impl<'a> Pulls<'a> {
     }
 
     /// Says in a pull request that it is no longer needed, and returns the deletion of its branch.
-    /// `None` where the branch holds more than this run's work.
     fn withdraw(
         &self,
         pull: &PullRequest,
         tip: &Oid,
-        base: &Oid,
         body: &str,
-    ) -> Result<Option<RefUpdate>, DeliveryError> {
-        if Branch::inspect(self.destination, &pull.head, Some(tip), base, |_| true)?.is_kept {
-            return Ok(None);
-        }
+    ) -> Result<RefUpdate, DeliveryError> {
         self.destination.pulls.runtime.block_on(async {
             self.forge.update(pull, &pull.title, body).await?;
             self.forge.comment(pull, NOT_NEEDED).await
         })?;
-        Ok(Some(RefUpdate::delete(&pull.head, tip)?))
+        Ok(RefUpdate::delete(&pull.head, tip)?)
     }
 }
 
-fn kept_open(pull: &PullRequest) -> Delivery {
-    let note = "its updates are no longer needed, but it stays open for a person's commits";
+fn kept_open(pull: &PullRequest, is_edited: bool) -> Delivery {
+    let note = if is_edited {
+        "its updates are no longer needed, but it stays open for a person's commits"
+    } else {
+        "it stays open, since this run could not decide on all of its updates"
+    };
     Delivery { notes: vec![note.into()], ..Delivery::new(&pull.head, State::Unchanged).of(pull) }
 }
 
@@ -326,6 +333,10 @@ fn what_next(branch: &Branch, merges_itself: bool) -> String {
         "This waits for a person to merge it."
     };
     let following = match (branch.is_edited, branch.is_kept) {
+        _ if !branch.lacking.is_empty() => {
+            "**The branch lacks some of the updates above**, since its own rules are older. Merge \
+             its base into it to get them."
+        }
         (true, _) => {
             "The branch holds commits that are not repin's, so it may differ from the text above. \
              repin only adds to it."

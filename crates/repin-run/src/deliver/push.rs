@@ -8,6 +8,7 @@ use repin_git::{
     Advance, Branches, Commit, CommitKind, GitError, Oid, OnConflict, Pushed, Remote, Repository,
     Tips,
 };
+use repin_plan::listed;
 
 use super::DeliveryError;
 use super::branch::{Branch, Move, extend};
@@ -153,7 +154,7 @@ impl<'a> Run<'a> {
                 let mut delivery = Delivery::new(&parcel.branch, State::Pushed).at(&next.tip);
                 delivery.message = Some(parcel.commit.message.clone());
                 let landed = Landed { parcel, tip: &next.tip, before: None, base: &next.tip };
-                delivery.errors = landed.push_refspecs(self.destination);
+                delivery.errors = landed.push_refspecs(self.destination, true);
                 self.record(delivery);
                 Ok(Some(next.tip))
             }
@@ -253,7 +254,13 @@ impl<'a> Run<'a> {
         }
         let next = match (parcel, branch.tip.as_ref().filter(|_| branch.is_kept)) {
             // The branch has the rules of its own day, and it is the base's that count.
-            (Some(_), Some(tip)) => extend(self.destination, tip, plan(tip, parcel)?.parcel(name)),
+            (Some(wanted), Some(tip)) => {
+                let theirs = plan(tip, parcel)?;
+                if self.destination.kind == CommitKind::Update {
+                    branch.lacking = theirs.lacking(wanted);
+                }
+                extend(self.destination, tip, theirs.parcel(name))
+            }
             (Some(parcel), None) => branch.rebuild(self.destination, base, parcel),
             (None, None) if branch.is_ahead() => branch.replace(base.clone()),
             (None, Some(tip)) if !branch.downgrades.is_empty() => {
@@ -353,11 +360,15 @@ impl<'a> Run<'a> {
                 );
             }
             if let Some(parcel) = parcel {
-                if state == State::Pushed {
-                    delivery.message = Some(parcel.commit.message.clone());
-                    let landed =
-                        Landed { parcel, tip: &next.tip, before: branch.tip.as_ref(), base };
-                    delivery.errors = landed.push_refspecs(self.destination);
+                let is_new = state == State::Pushed;
+                delivery.message = is_new.then(|| parcel.commit.message.clone());
+                let landed = Landed { parcel, tip: &next.tip, before: branch.tip.as_ref(), base };
+                delivery.errors = landed.push_refspecs(self.destination, is_new);
+                if !branch.lacking.is_empty() {
+                    let (lacking, base) = (listed(&branch.lacking), &self.destination.base);
+                    delivery
+                        .notes
+                        .push(format!("it cannot get {lacking} until {base} is merged into it"));
                 }
                 if let Some((pulls, offer)) = self.pulls.as_ref().zip(parcel.offer.as_ref()) {
                     delivery = pulls.propose(delivery, branch, offer, shipment);

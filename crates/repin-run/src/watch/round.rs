@@ -293,7 +293,8 @@ impl Rounds {
     fn announce(&self, planned: &Planned, delivered: &Delivered) {
         for delivery in &delivered.branches {
             if matches!(delivery.state, State::Pushed | State::Opened | State::Updated) {
-                self.place.update(|card| card.counts.commits += 1);
+                self.place
+                    .update(|card| card.counts.commits += u64::from(delivery.message.is_some()));
                 let (name, changes) = (self.place.name(), planned.plan.changes.len());
                 tracing::info!(name, commit = delivery.commit, changes, "{delivery}");
             } else if matches!(delivery.state, State::Reset | State::Closed) {

@@ -128,13 +128,18 @@ impl Delivery {
 
 impl ShippingArgs {
     pub fn read(&self, context: &Context, pr: bool) -> Result<Shipping> {
-        if let Some(name) = &self.push_branch {
+        let push_branch = self.push_branch.as_deref().map(|name| name.trim_prefix("refs/heads/"));
+        if let Some(name) = push_branch {
+            if name == "HEAD" || name.starts_with("refs/") {
+                let help = "give a branch's name, such as image-updates";
+                return Err(Error::new(format!("--push-branch {name} names no branch"), help));
+            }
             repin_git::check_name(name).map_err(repin_run::RunError::Git)?;
         }
         Ok(Shipping {
             mode: if pr { Deliver::Pr } else { Deliver::Push },
             per: self.pr_per.unwrap_or_default(),
-            push_branch: self.push_branch.clone(),
+            push_branch: push_branch.map(Into::into),
             push_options: self.push_option.clone(),
             signing_key: self.signing_key()?,
             amend: None,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
+use repin_git::Credentials;
 use repin_run::deliver::Shipping;
 use repin_run::watch::{Board, Loop, Report, Settings, Task, terminated};
 use repin_run::{RunError, Workspace};
@@ -128,10 +129,13 @@ impl Serve {
     }
 
     fn settings(&self, context: &Context, shipping: Shipping) -> Result<Settings> {
-        let (url, branch, root) = match &self.url {
-            Some(url) => {
-                (from(Path::new("."), parse(url)?)?, self.branch.clone(), TreePath::root())
-            }
+        let (url, branch, root, credentials) = match &self.url {
+            Some(url) => (
+                from(Path::new("."), parse(url)?)?,
+                self.branch.clone(),
+                TreePath::root(),
+                Credentials::default(),
+            ),
             None => remote_of(&context.workspace()?, self.branch.as_ref())?,
         };
         branch.as_deref().map(repin_git::check_name).transpose().map_err(RunError::Git)?;
@@ -142,6 +146,7 @@ impl Serve {
         Ok(Settings {
             branch,
             root,
+            credentials,
             dry_run: self.dry_run,
             interval: self.interval,
             settle: self.settle,
@@ -174,16 +179,23 @@ fn from(folder: &Path, url: RemoteUrl) -> Result<RemoteUrl> {
     parse(&absolute(folder.join(url.without_password()))?.to_string_lossy())
 }
 
-/// The URL and the branch that a checkout pushes to, and its root there.
+/// The URL and the branch that a checkout pushes to, its root there, and its own way to get in.
 fn remote_of(
     checkout: &Workspace,
     branch: Option<&String>,
-) -> Result<(RemoteUrl, Option<String>, TreePath)> {
+) -> Result<(RemoteUrl, Option<String>, TreePath, Credentials)> {
     let help = "give the repository's URL or folder: repin serve URL";
     let git = checkout.git().map_err(|error| Error::new(error, help))?;
     let local = branch.or(checkout.head.branch.as_ref());
     let upstream = git.upstream(local.map_or("HEAD", |name| name)).map_err(RunError::Git)?;
-    let found = upstream.and_then(|to| Some((to.remote.url()?.clone(), to.branch)));
-    let (url, followed) = found.ok_or_else(|| Error::new("this checkout has no remote", help))?;
-    Ok((from(git.top(), url)?, branch.cloned().or(local.map(|_| followed)), git.root()))
+    let found = upstream.and_then(|to| Some((to.remote.url()?.clone(), to)));
+    let (url, to) = found.ok_or_else(|| Error::new("this checkout has no remote", help))?;
+    let settings = git.own_settings(&to.remote).map_err(RunError::Git)?;
+    let branch = branch.cloned().or(local.map(|_| to.branch));
+    Ok((
+        from(git.top(), url)?,
+        branch,
+        git.root(),
+        Credentials { settings, ..Credentials::default() },
+    ))
 }

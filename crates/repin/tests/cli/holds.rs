@@ -452,3 +452,55 @@ fn settings_for_another_image_end_no_hold() {
     repo.write("argocd/a.yaml", declare(&format!("{both}:1.x"), more)).commit("Give it a range");
     assert_eq!(repo.json("plan").changes().len(), 1);
 }
+
+#[test]
+fn a_revert_stands_wherever_the_tag_wins_over_another_of_the_declaration() {
+    let release = |image: &str| {
+        format!(
+            "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {{name: app}}\nspec:\n  \
+             chart: {{spec: {{chart: a, sourceRef: {{kind: HelmRepository, name: a}}}}}}\n  \
+             values: {{image: {{repository: {APP}, {image}}}}}\n"
+        )
+    };
+    let sync = |more: &str| own_sync("app", "app", more);
+    let sha = format!("tag: 1.0.0, sha: '{}'", &digest("1.0.0")[7..]);
+    let variable = "postBuild: {substitute: {tag: 1.0.0}}";
+    let entry = format!("images: [{{name: {APP}, newTag: 1.0.0}}]");
+    for (declared, patch, tag) in [
+        (release("tag: 0.1.0"), release("tag: 1.0.0"), "x"),
+        (release("tag: 0.1.0"), release(&sha), "x"),
+        (sync(variable), sync(variable), "${tag}"),
+        (sync(&entry), sync(&entry), "0.1.0"),
+    ] {
+        let sandbox = Sandbox::new();
+        let repo = sandbox.init("repo");
+        repo.write("cluster/all.yaml", declared + &own_sync("flux-system", "cluster", ""))
+            .write(
+                "cluster/kustomization.yaml",
+                "resources: [all.yaml]\npatches: [{path: patch.yaml}]\n",
+            )
+            .write("cluster/patch.yaml", &patch)
+            .write("app/app.yaml", workload("app", &format!("{APP}:{tag}")))
+            .write("repin.yaml", "images: [{image: '*', semver: 1.x}]")
+            .tags(APP, &["1.0.0", "1.1.0"])
+            .commit("Set up");
+        repo.json("update --commit").exits(0);
+        repo.git(&["revert", "--no-edit", "HEAD"]);
+        let ran = repo.json("plan").exits(0);
+        assert_eq!(
+            (ran.changes().len(), &ran.json()["findings"][0]["code"]),
+            (0, &"held".into()),
+            "{patch}"
+        );
+    }
+}
+
+#[test]
+fn a_rollback_stands_when_it_renames_its_job() {
+    let sandbox = Sandbox::new();
+    let repo = reverted(&sandbox);
+    let job = |name, tag| workload(name, &format!("{APP}:{tag} {}", marker("apps:app")));
+    repo.write("a.yaml", job("first", "1.1.0")).commit("Add a job");
+    repo.write("a.yaml", job("second", "1.0.0")).commit("Go back");
+    assert_eq!(repo.json("plan").exits(0).findings(), ["held a.yaml:11"]);
+}

@@ -256,7 +256,7 @@ fn a_chart_may_put_a_v_before_the_tag() {
     let repo = chart(&sandbox, "v");
     repo.write("argocd/a.yaml", application("a", "chart", "", &[]));
     let ran = repo.json(&format!("set {APP}:v1.1.0 --in a")).exits(0);
-    assert_eq!(ran.changes(), ["argocd/a.yaml:9 1.1.0 verified"]);
+    assert_eq!(ran.changes(), ["chart/values.yaml:2 1.1.0 verified"]);
 }
 
 #[test]

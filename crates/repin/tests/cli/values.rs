@@ -145,15 +145,21 @@ fn a_generators_file_that_is_also_the_values_file_is_edited_in_place() {
     let url = "repoURL: 'https://git.example.com/acme/repo.git'";
     let set = format!(
         "apiVersion: argoproj.io/v1alpha1\nkind: ApplicationSet\nmetadata: {{name: all}}\nspec:\n  \
-         generators: [{{git: {{{url}, revision: HEAD, files: [{{path: 'envs/*.yaml'}}]}}}}]\n  template:\n    \
+         generators: [{{git: {{{url}, revision: HEAD, files: [{{path: 'envs/*.json'}}]}}}}]\n  template:\n    \
          metadata: {{name: '{{{{env}}}}'}}\n    \
-         spec: {{source: {{{url}, path: chart, helm: {{valueFiles: ['/envs/{{{{env}}}}.yaml']}}}}}}\n"
+         spec: {{source: {{{url}, path: chart, helm: {{valueFiles: ['/envs/{{{{env}}}}.json']}}}}}}\n"
     );
     for env in ["a", "b"] {
-        repo.write(&format!("envs/{env}.yaml"), format!("env: {env}\nimage: {{tag: 1.0.0}}\n"));
+        repo.write(
+            &format!("envs/{env}.json"),
+            format!(r#"{{"env": "{env}", "image": {{"tag": "1.0.0"}}}}"#),
+        );
     }
-    let ran = repo.write("argocd/all.yaml", set).json(&format!("set {APP}:1.1.0 --in a")).exits(0);
-    assert_eq!(ran.changes(), ["envs/a.yaml:2 1.1.0 verified"]);
+    let rule = RULE.replace("semver", "in: [a], semver");
+    repo.write("argocd/all.yaml", set).write("repin.yaml", rule).commit("Set up");
+    assert_eq!(repo.json("update --commit").exits(0).changes(), ["envs/a.json:1 1.1.0 verified"]);
+    repo.git(&["revert", "--no-edit", "HEAD"]);
+    assert_eq!(repo.json("plan").exits(0).findings(), ["held envs/a.json:1"]);
 }
 
 #[test]
@@ -195,4 +201,59 @@ fn one_override_that_fails_takes_no_other_with_it() {
     .write("cluster/app.yaml", own_sync("a", "app", variables));
     repo.json(&format!("set {APP}:1.10 --in a")).exits(0);
     assert_eq!(images(&repo, "a"), vec![format!("{APP}:1.10"); 2]);
+}
+
+#[test]
+fn helm_itself_tells_values_of_one_text_apart() {
+    let one = |name, key| workload(name, &format!("{APP}:{{{{ .Values.{key}.tag }}}}"));
+    let fallback = workload("c", &format!("{APP}:{{{{ $it | default .Chart.AppVersion }}}}"));
+    let template = one("a", "second") + &one("b", "first") + "{{ $it := \"\" }}\n" + &fallback;
+    let sandbox = Sandbox::new();
+    let repo = shared(&sandbox, &template, "first: {tag: 1.0.0}\nsecond: {tag: 1.0.0}\n");
+    let listed = repo.repin("images --in a -o json").exits(0).json();
+    let origin = |at: usize| &listed["images"][at]["origin"];
+    let origins =
+        [0, 1, 2].map(|at| format!("{}:{}", text(&origin(at)["file"]), origin(at)["line"]));
+    assert_eq!(origins, ["chart/values.yaml:2", "chart/values.yaml:1", "chart/Chart.yaml:4"]);
+}
+
+#[test]
+fn a_tag_that_the_template_adds_to_is_edited_in_place() {
+    let sandbox = Sandbox::new();
+    let template = workload("app", &format!("{APP}:v{{{{ .Values.tag }}}}-alpine"));
+    let repo = shared(&sandbox, &template, "tag: 1.0.0\n");
+    repo.write("repin.yaml", "images: [{image: '*', follow: minor}]").tags(APP, &["v1.1.0-alpine"]);
+    assert_eq!(repo.json("plan").exits(0).changes(), ["chart/values.yaml:1 1.1.0 verified"]);
+}
+
+#[test]
+fn markers_in_the_values_of_a_chart_that_is_not_at_hand() {
+    let image = |more: &str| {
+        format!(
+            "values: {{image: {{repository: {APP}, tag: 1.0.0, {}\n  {more}}}}}",
+            marker("apps:app:tag")
+        )
+    };
+    let hex = |tag| digest(tag).replace("sha256:", "");
+    let sandbox = Sandbox::new();
+    let repo = remote(
+        &sandbox,
+        &image(&format!("sha: '{}' {}\n  ", hex("1.0.0"), marker("apps:app:digest"))),
+    );
+    repo.write("repin.yaml", "")
+        .write("policy.yaml", policy("app", APP, "1.x"))
+        .json("update")
+        .exits(0);
+    assert!(repo.read("cluster/app.yaml").contains(&format!("sha: '{}'", hex("1.1.0"))));
+
+    let sandbox = Sandbox::new();
+    let renderer =
+        format!(", postRenderers: [{{kustomize: {{images: [{{name: {APP}, newTag: old}}]}}}}]");
+    let repo = remote(&sandbox, &(image("") + &renderer));
+    repo.write("repin.yaml", "").write("policy.yaml", policy("app", APP, "1.x"));
+    assert_eq!(repo.json("plan").exits(0).changes(), ["cluster/app.yaml:4 1.1.0 no-effect"]);
+    assert_eq!(
+        repo.repin("check -o json").exits(1).findings(),
+        ["shadowed-pin cluster/app.yaml:4"]
+    );
 }

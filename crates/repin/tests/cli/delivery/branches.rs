@@ -3,6 +3,7 @@
 use repin_testkit::git::{Repo, Sandbox, run};
 
 use super::{fleet, report, states, tag, update};
+use crate::support::workload;
 
 const TO_UP: [&str; 2] = ["--push-branch", "up"];
 
@@ -77,4 +78,39 @@ fn a_squashed_branch_follows_its_base_though_that_has_moved_on() {
     assert_eq!(states(&mut update(&repo, &[("app", 3), ("db", 2)], &TO_UP)), ["pushed"]);
     assert_eq!(tags(&repo), ["1.3.0", "1.2.0"]);
     assert_eq!(repo.git(&["rev-parse", "origin/up^"]), repo.git(&["rev-parse", "main"]));
+}
+
+#[test]
+fn a_kept_branch_names_the_updates_that_its_older_rules_keep_out() {
+    let sandbox = Sandbox::new();
+    let repo = ahead(&sandbox);
+    add_a_note(&repo);
+    edit_policy(&repo, "'1.x'", "'<1.4.0'");
+    let said = report(&mut update(&repo, &[("app", 4), ("db", 2)], &TO_UP));
+    assert!(
+        said["delivery"].to_string().contains("cannot get registry.test/app:1.3.0 until"),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_run_that_cannot_decide_by_its_rule_takes_nothing_back() {
+    let rule = |range| format!("images: [{{image: registry.test/app, semver: '{range}'}}]\n");
+    for (file, text) in [
+        ("apps/app/kustomization.yaml", "resources: [app.yaml, gone.yaml]\n".into()),
+        ("repin.yaml", rule("1.x.y.z")),
+        ("repin.yaml", rule("7.x")),
+    ] {
+        let sandbox = Sandbox::new();
+        let repo = fleet(&sandbox, &sandbox.bare("remote").url(), &["app"]);
+        let push = |file, text: &str| {
+            repo.write(file, text).commit("Edit");
+            repo.git(&["push", "--quiet"]);
+            update(&repo, &[("app", 1)], &TO_UP).output().unwrap();
+        };
+        repo.write("apps/app/app.yaml", workload("app", "registry.test/app:1.0.0 # ruled"));
+        push("repin.yaml", &rule("1.x"));
+        push(file, &text);
+        assert_eq!(tag(&repo, "up", "app"), "1.1.0", "{text}");
+    }
 }

@@ -109,3 +109,41 @@ fn what_keeps_a_delivery_from_running_is_said_with_a_way_out() {
     repo.git(&["remote", "remove", "origin"]);
     says("--push", "no remote");
 }
+
+#[test]
+fn an_edit_that_gits_status_hides_is_not_lost() {
+    let sandbox = Sandbox::new();
+    let repo = fleet(&sandbox, &sandbox.bare("remote").url(), &["app"]);
+    repo.git(&["update-index", "--assume-unchanged", APP]);
+    let edited = repo.read(APP) + "# Mine\n";
+    repo.write(APP, &edited);
+    assert_eq!(states(&mut update(&repo, &[("app", 1)], &["--push"])), ["pushed"]);
+    assert_eq!(repo.read(APP), edited);
+}
+
+#[test]
+fn a_push_branch_may_be_named_in_full_and_a_hooks_words_are_shown() {
+    let sandbox = Sandbox::new();
+    let repo = fleet(&sandbox, &sandbox.bare("remote").url(), &["app"]);
+    let to = |minor, name| Ran::of(&mut update(&repo, &[("app", minor)], &["--push-branch", name]));
+    to(1, "HEAD").exits(2);
+    to(1, "refs/heads/up").exits(0);
+    assert_eq!(tag(&repo, "up", "app"), "1.1.0");
+    repo.script(".git/hooks/pre-push", "echo lint failed; exit 1");
+    assert!(to(2, "up").exits(2).stdout.contains("lint failed"));
+}
+
+#[test]
+fn a_refspec_that_was_refused_is_pushed_by_the_next_run() {
+    let sandbox = Sandbox::new();
+    let remote = sandbox.bare("remote");
+    let repo = fleet(&sandbox, &remote.url(), &["app"]);
+    let automation =
+        AUTOMATION.replace("refs/for/main', options: {topic: images}", "refs/heads/deploy'");
+    repo.write("automation.yaml", automation).commit("Automate");
+    repo.git(&["push", "--quiet"]);
+    remote.script("hooks/update", "[ $1 != refs/heads/deploy ] || { rm \"$0\"; exit 1; }");
+    Ran::of(&mut update(&repo, &[("app", 1)], &["--push"])).exits(1);
+    assert_eq!(states(&mut update(&repo, &[("app", 1)], &["--push"])), ["unchanged"]);
+    assert_eq!(tag(&repo, "deploy", "app"), "1.1.0");
+}

@@ -249,3 +249,25 @@ fn two_hundred_updates_are_one_pull_request_one_fetch_and_one_push() {
     assert!(body.len() < 65_536 && body.matches("| minor |").count() == 200);
     assert!(body.contains("more, which `repin plan` shows") && body.contains("</details>"));
 }
+
+#[test]
+fn a_pull_request_stays_as_it_is_while_an_update_of_it_cannot_be_decided() {
+    let sandbox = Sandbox::new();
+    let repo = hosted(&sandbox, "undecided", &["app", "db"]);
+    run(&mut update(&repo, &[("app", 1), ("db", 1)], &["--pr"]));
+    let title = pulls("undecided")[0]["title"].clone();
+    update(&repo, &[("db", 1)], &["--pr"]).output().unwrap();
+    assert_eq!(pulls("undecided")[0]["title"], title);
+
+    for file in ["apps/app/app.yaml", "apps/db/app.yaml"] {
+        repo.write(
+            file,
+            repo.read(file)
+                .replace("  imageRepositoryRef", "  suspend: true\n  imageRepositoryRef"),
+        );
+    }
+    repo.commit("Suspend");
+    repo.git(&["push", "--quiet"]);
+    assert_eq!(states(&mut update(&repo, &[("app", 1), ("db", 1)], &["--pr"])), ["unchanged"]);
+    assert_eq!(pulls("undecided")[0]["state"], "open");
+}

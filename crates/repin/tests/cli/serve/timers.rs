@@ -113,3 +113,20 @@ fn the_findings_of_a_change_that_is_pushed_are_logged() {
     let daemon = fleet.serve("--interval 1h");
     assert!(fleet.has("api:1.1.0") && daemon.log().contains("shadowed-pin"), "{}", daemon.log());
 }
+
+#[test]
+fn a_checkouts_own_configuration_counts() {
+    let (sandbox, registry) = (Sandbox::new(), Registry::start());
+    registry.seed("api", ["1.0.0", "1.1.0"]);
+    let fleet = Fleet::new(&sandbox, &[format!("{}/api", registry.host())]);
+    let key = sandbox.path("key").display().to_string();
+    repin_testkit::git::run(
+        fleet.checkout.command("ssh-keygen").args(["-qt", "ed25519", "-N", "", "-f", &key]),
+    );
+    for setting in [["commit.gpgSign", "true"], ["gpg.format", "ssh"], ["user.signingKey", &key]] {
+        fleet.checkout.git(&["config", setting[0], setting[1]]);
+    }
+    let daemon = fleet.serve("--interval 1h");
+    daemon.until("the commit", || fleet.has("api:1.1.0"));
+    assert!(fleet.remote.git(&["cat-file", "commit", "main"]).contains("SSH SIGNATURE"));
+}
