@@ -87,6 +87,7 @@ pub fn release(scope: &Scope, spec: Spec, render: &mut Render) {
         layers: spec.values.layers.clone(),
         values: spec.values.merged.clone(),
         chart: None,
+        awaits_version: false,
         post_renderers: spec.post_renderers.clone(),
         manifests: Ok(Vec::new()),
         gaps: Vec::new(),

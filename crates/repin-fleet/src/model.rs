@@ -157,6 +157,7 @@ impl Render {
             let name =
                 if is_repeat { format!("{}#{index}", chart.name) } else { chart.name.clone() };
             self.releases.push(Release {
+                awaits_version: false,
                 post_renderers: Vec::new(),
                 id: ObjectId { kind: "HelmChart".into(), name, ..ObjectId::default() },
                 field: "values",
@@ -240,6 +241,8 @@ pub struct Release {
     pub values: Node,
     /// The chart's own folder, where it is in this repository.
     pub chart: Option<TreePath>,
+    /// Whether an edit of the chart's own files is deployed only with a new version of the chart.
+    pub awaits_version: bool,
     /// The kustomizations that run over what Helm makes.
     pub post_renderers: Vec<Node>,
     /// What Helm made, or why proof ends at the values. Origins stop at Helm.

@@ -73,7 +73,12 @@ fn release(scope: &Scope<'_>, object: &Object) -> Render {
         },
     };
     helm::release(scope, spec, &mut render);
-    render.releases.iter_mut().for_each(|release| release.gaps.extend(lacking.iter().cloned()));
+    let template = own.at(&["spec", "chart", "spec"]);
+    for release in &mut render.releases {
+        release.gaps.extend(lacking.iter().cloned());
+        release.awaits_version =
+            template.is_some_and(|it| word(it, &["reconcileStrategy"]) != "Revision");
+    }
     render
 }
 

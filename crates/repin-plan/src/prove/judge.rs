@@ -234,10 +234,11 @@ impl Subjects<'_> {
                 || is_secret(difference.object)
                 || difference.field.starts_with("binaryData");
             let verifies = verifies && !self.is_stuck_above(index, cause);
+            let ends = ends.clone().or_else(|| awaited_version(new, difference.stage, change));
             trial.evidence.push((
                 cause,
                 index,
-                Evidence::Arrives { effect, verifies, ends: ends.clone(), is_guess, is_whole },
+                Evidence::Arrives { effect, verifies, ends, is_guess, is_whole },
             ));
         }
     }
@@ -269,6 +270,15 @@ impl Subjects<'_> {
             causes.iter().map(|&cause| Arc::clone(&self.changes[cause].1.update)).collect();
         self.fault(Some(deployment), causes.iter().copied(), Refusal { why, updates })
     }
+}
+
+/// Flux packs a chart from Git anew only for a new version, unless it is told otherwise.
+fn awaited_version(deployment: &Deployment, stage: Stage, change: &Change) -> Option<String> {
+    let Stage::Manifest(at) = stage else { return None };
+    let Release { id, chart, awaits_version, .. } = &deployment.render.releases[at];
+    (*awaits_version && change.span.path().is_within(chart.as_ref()?)).then(|| {
+        format!("{id} gets it only with a new chart `version`, or `reconcileStrategy: Revision`")
+    })
 }
 
 /// The part of a change's new text that shows its arrival.

@@ -257,3 +257,20 @@ fn markers_in_the_values_of_a_chart_that_is_not_at_hand() {
         ["shadowed-pin cluster/app.yaml:4"]
     );
 }
+
+#[test]
+fn an_edit_within_a_flux_chart_says_when_it_is_deployed() {
+    for (strategy, waits) in [("ChartVersion", true), ("Revision", false)] {
+        let sandbox = Sandbox::new();
+        let repo = chart(&sandbox, "");
+        let release = format!(
+            "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {{name: a, namespace: flux-system}}\n\
+             spec: {{chart: {{spec: {{chart: ./chart, reconcileStrategy: {strategy}, \
+             sourceRef: {{kind: GitRepository, name: flux-system}}}}}}}}\n"
+        );
+        repo.write("cluster/all.yaml", release + &own_sync("flux-system", "cluster", ""));
+        let plan = repo.write("repin.yaml", RULE).json("plan").exits(0);
+        assert_eq!(plan.changes(), ["chart/values.yaml:2 1.1.0 verified"]);
+        assert_eq!(plan.stdout.contains("only with a new chart `version`"), waits);
+    }
+}
