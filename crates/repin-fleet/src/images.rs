@@ -4,6 +4,7 @@ use repin_kustomize::ObjectId;
 use repin_policy::{Reference, is_tag};
 use repin_source::{Span, Text, TextBuilder};
 use repin_yaml::{Kind, Mode, Node};
+use rustc_hash::FxHashMap;
 
 use crate::field::{Field, Segment};
 use crate::helm::is_name_end;
@@ -71,39 +72,34 @@ impl Render {
             && !is_named(image)
             && self.images().iter().any(|other| other.name() == image.name() && is_named(other))
     }
-
-    /// The tag beside a digest that a chart prints in its place.
-    pub fn hidden_tag(&self, image: &Image) -> Option<Text> {
-        let Reference { tag: None, digest: Some(digest), .. } = Reference::split(&image.reference)
-        else {
-            return None;
-        };
-        // The tag of a lower layer says nothing of this digest.
-        let file = |text: &Text| text.span().map(|span| span.path().clone());
-        let mut found = None;
-        Field::default().walk(&self.releases[image.release?].values, &mut |_, node| {
-            if let Some(own) = node.text_at(&["digest"]).filter(|own| **own == digest) {
-                found = node
-                    .text_at(&["tag"])
-                    .filter(|tag| is_tag(tag) && file(tag) == file(own))
-                    .cloned();
-            }
-        });
-        found
-    }
 }
 
 impl Release {
-    /// Where the chart is not at hand: each tag of the values that a post-renderer writes over, with
+    /// By digest, the tag beside it. Many charts print the digest in that tag's place.
+    pub fn tags_of_digests(&self) -> FxHashMap<Text, Text> {
+        // The tag of a lower layer says nothing of a digest.
+        let file = |text: &Text| text.span().map(|span| span.path().clone());
+        let mut tags = FxHashMap::default();
+        Field::default().walk(&self.values, &mut |_, node| {
+            let both = node.text_at(&["digest"]).zip(node.text_at(&["tag"]));
+            let both = both.filter(|(digest, tag)| is_tag(tag) && file(tag) == file(digest));
+            tags.extend(both.map(|(digest, tag)| (digest.clone(), tag.clone())));
+        });
+        tags
+    }
+
+    /// Where the chart is not at hand: each value whose tag a post-renderer writes over, with
     /// the image that it writes.
-    pub fn overwritten_tags(&self) -> Vec<(Span, Text)> {
+    pub fn overwritten_tags(&self) -> FxHashMap<Span, Text> {
         let is_guessed = self.manifests.is_err() && !self.post_renderers.is_empty();
         let images = if is_guessed { in_release(self) } else { Vec::new() };
         let lost = images.into_iter().filter_map(|image| {
             let first = image.reference.history().last()?.clone();
             let tag = Image { reference: first, ..image.clone() }.origin()?;
             let stands = image.reference.spans().any(|span| span.overlaps(&tag));
-            (!stands).then_some((tag, image.reference))
+            let value =
+                image.values.iter().flat_map(Text::spans).find(|span| span.overlaps(&tag))?;
+            (!stands).then(|| (value.clone(), image.reference.clone()))
         });
         lost.collect()
     }
@@ -244,30 +240,37 @@ fn has_host(name: &str) -> bool {
     name.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']))
 }
 
-/// What a post-renderer's `images` make of an image that the values state.
-fn post_render(image: &mut Image, renderer: &Node) -> Option<()> {
+/// What a post-renderer's `images` make of the images that the values state.
+fn post_render(images: &mut [Image], renderer: &Node) -> Option<()> {
     let entries = map([("images", renderer.get("images")?.clone())]);
-    let container = map([("image", Node::string(image.reference.clone()))]);
+    let container = |image: &Image| map([("image", Node::string(image.reference.clone()))]);
     let pod = map([
         ("kind", Node::string("Pod")),
         ("metadata", map([("name", Node::string("pod"))])),
-        ("spec", map([("containers", Node::Seq(vec![container].into()))])),
+        (
+            "spec",
+            map([(
+                "containers",
+                Node::Seq(images.iter().map(container).collect::<Vec<_>>().into()),
+            )]),
+        ),
     ]);
     let built = repin_kustomize::transform(vec![pod.into()], &entries, Mode::GoLenient);
     let containers = built.objects.first()?.node.at(&["spec", "containers"])?;
-    let new = containers.items().first()?.text_at(&["image"]).filter(|new| new.step().is_some())?;
-    image.values.push(new.clone());
-    image.reference = new.clone();
+    for (image, container) in images.iter_mut().zip(containers.items()) {
+        if let Some(new) = container.text_at(&["image"]).filter(|new| new.step().is_some()) {
+            image.values.push(new.clone());
+            image.reference = new.clone();
+        }
+    }
     Some(())
 }
 
 fn in_release(release: &Release) -> Vec<Image> {
     let registry = release.values.text_at(&["global", "imageRegistry"]).filter(|it| !it.is_empty());
     let mut stated = shapes(&release.id, Field::new(release.field), &release.values, registry);
-    for image in &mut stated {
-        for renderer in &release.post_renderers {
-            post_render(image, renderer);
-        }
+    for renderer in &release.post_renderers {
+        post_render(&mut stated, renderer);
     }
     let Ok(manifests) = &release.manifests else { return stated };
     let mut images: Vec<_> = manifests.iter().flat_map(in_object).collect();

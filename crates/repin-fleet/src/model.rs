@@ -7,6 +7,7 @@ use repin_kustomize::{Build, GapKind, ObjectId, Offer};
 use repin_source::{Diagnostic, Reads, RemoteUrl, Splice, Text, Tree, TreeName, TreePath};
 use repin_yaml::Node;
 
+use crate::argo::source::SHARED_FILE;
 use crate::role::Role;
 
 /// A repository that is at hand.
@@ -69,6 +70,22 @@ pub enum Tool {
     Kustomize,
     Flux,
     ArgoCd,
+}
+
+impl Deployment {
+    /// Where an Application's override files would be, the one that wins first.
+    pub fn override_files(&self) -> impl Iterator<Item = TreePath> {
+        let names = [format!(".argocd-source-{}.yaml", self.name), SHARED_FILE.to_owned()];
+        let folder = self.folder.as_ref().filter(|_| self.tool == Tool::ArgoCd);
+        names.into_iter().filter_map(move |name| Some(folder?.child(&name)))
+    }
+
+    /// The files that decide what it runs, or would if they were there.
+    pub fn files(&self) -> impl Iterator<Item = TreePath> {
+        let declared = self.declaration.as_ref().and_then(|node| node.get("spec")?.span());
+        let read = self.render.reads.files().chain(&self.render.unseen).cloned();
+        read.chain(declared.map(|span| span.path().clone())).chain(self.override_files())
+    }
 }
 
 /// What rendering one deployment gave.

@@ -154,13 +154,18 @@ impl Repository {
 
     /// What a clone needs of this checkout's own configuration to commit, and to reach `remote`, as it does.
     pub fn own_settings(&self, remote: &Remote) -> Result<Vec<(String, SecretString)>> {
-        const SHARED: [&str; 7] =
-            ["commit.gpgsign", "core.sshcommand", "credential.", "gpg.", "http.", "url.", "user."];
+        const SHARED: [&str; 6] =
+            ["commit.gpgsign", "core.sshcommand", "credential.", "gpg.", "http.", "user."];
         let push_url = format!("remote.{}.pushurl", remote.name());
         let Config(own) = Config::list(&self.git, &["--local", "--includes"])?;
         let shared = own.into_iter().filter_map(|(key, value)| {
             let is_shared = SHARED.iter().any(|start| key.starts_with(start));
             let renamed = (key == push_url).then(|| "remote.origin.pushurl".to_owned());
+            // Git runs in the clone, from where a relative path leads elsewhere.
+            let names_path =
+                ["key", "cert", "file", "cainfo", "pushurl"].iter().any(|end| key.ends_with(end));
+            let path = Some(self.top().join(&value)).filter(|path| names_path && path.exists());
+            let value = path.map_or(value, |path| path.to_string_lossy().into_owned());
             Some((renamed.or(is_shared.then_some(key))?, value.into()))
         });
         Ok(shared.collect())

@@ -62,14 +62,11 @@ impl Addresses {
             own.bytes().rev().zip(address.bytes().rev()).take_while(|(a, b)| a == b).count()
         };
         // A Job must get a new name whenever its tag changes.
-        let outline = |address: &str| {
-            let (object, field) = address.split_once('|')?;
-            Some((object.split('/').next()?.to_owned(), field.to_owned()))
-        };
+        let in_job = |address| Some(str::strip_prefix(address, "Job/")?.split_once('|')?.1);
         let mut gone = self.values.iter().filter(|(own, text)| {
-            Reference::split(text).name == Reference::split(value).name
+            in_job(own).is_some_and(|field| in_job(address) == Some(field))
+                && Reference::split(text).name == Reference::split(value).name
                 && other.get(own).is_none()
-                && outline(own) == outline(address)
         });
         let only = || gone.next().filter(|_| gone.next().is_none()).map(|(own, _)| own.as_str());
         same.map(|(own, _)| own.as_str()).max_by_key(shared_end).or_else(only)

@@ -186,11 +186,16 @@ impl<'a> Draft<'a> {
     pub(crate) fn outcomes_by_deployment(
         &self,
     ) -> impl Iterator<Item = (&[usize], &Arc<Named>, Option<&repin_source::Span>, &Outcome)> {
+        self.answered().map(|(unit, named, reading, outcome)| {
+            (&unit.deployments[..], named, reading.at.as_ref(), outcome)
+        })
+    }
+
+    fn answered(&self) -> impl Iterator<Item = (&Unit, &Arc<Named>, &Reading, &Outcome)> {
         self.units.iter().enumerate().flat_map(move |(index, unit)| {
             unit.owners.iter().enumerate().flat_map(move |(at, owner)| {
-                unit.readings.iter().zip(self.answers(index, at)).map(move |(reading, outcome)| {
-                    (&unit.deployments[..], &owner.policy, reading.at.as_ref(), outcome)
-                })
+                let each = unit.readings.iter().zip(self.answers(index, at));
+                each.map(move |(reading, outcome)| (unit, &owner.policy, reading, outcome))
             })
         })
     }
@@ -251,27 +256,31 @@ impl<'a> Draft<'a> {
 
         findings.extend(self.survey.standing_findings());
         findings.extend(self.survey.stale_digests());
-        let is_unknown = |outcome: &Outcome| {
-            matches!(outcome.verdict, Verdict::ScanFailed(_) | Verdict::NoMatchingTag)
-                || outcome.story.kept_back.iter().any(|kept| kept.why.is_unchecked())
-        };
-        let undecided = self
-            .outcomes()
-            .filter(|(.., outcome)| is_unknown(outcome))
-            .map(|(named, ..)| named.policy.name.clone())
-            .collect();
-        let images: FxHashSet<_> = self.outcomes().map(|(named, ..)| &named.policy.name).collect();
-        let chosen = self.outcomes().filter_map(|(named, _, outcome)| {
-            Some((named.policy.name.clone(), Arc::clone(&outcome.choice()?.tag)))
-        });
-        let held = self.units.iter().flat_map(|unit| {
-            let tags = || unit.readings.iter().filter_map(|reading| reading.tag.as_deref());
-            let names = unit.owners.iter().map(|owner| &owner.policy.policy.name);
-            names.flat_map(move |name| tags().map(move |tag| (name.clone(), tag.into())))
-        });
-        let tags = chosen.chain(held).collect();
-        Ok(Plan { considered: images.len(), undecided, tags, ..plan }
-            .reporting(self.survey, findings))
+        Ok(self.with_coverage(plan).reporting(self.survey, findings))
+    }
+
+    /// Adds what delivery must know of the images that do not change.
+    fn with_coverage(&self, plan: Plan) -> Plan {
+        let mut plan = Plan { unserved: self.survey.unserved_files().collect(), ..plan };
+        let (mut images, mut unmatched) = (FxHashSet::default(), FxHashSet::<usize>::default());
+        for (unit, named, reading, outcome) in self.answered() {
+            let image = &named.policy.name;
+            images.insert(image);
+            let chosen = outcome.choice().map(|choice| Arc::clone(&choice.tag));
+            let tags = chosen.into_iter().chain(reading.tag.as_deref().map(Into::into));
+            plan.tags.extend(tags.map(|tag| (image.clone(), tag)));
+            let is_unchecked = outcome.story.kept_back.iter().any(|kept| kept.why.is_unchecked());
+            if is_unchecked || matches!(outcome.verdict, Verdict::ScanFailed(_)) {
+                plan.undecided.push(image.clone());
+            } else if outcome.verdict == Verdict::NoMatchingTag {
+                plan.unserved.extend(reading.at.iter().map(|at| at.path().clone()));
+                let is_ruled = matches!(unit.holder, Holder::Deployed(_));
+                unmatched.extend(unit.deployments.iter().filter(|_| is_ruled));
+            }
+        }
+        let deployments = &self.survey.fleet.deployments;
+        plan.unserved.extend(unmatched.into_iter().flat_map(|index| deployments[index].files()));
+        Plan { considered: images.len(), ..plan }
     }
 
     /// Takes out the steps whose group has an image that cannot move.

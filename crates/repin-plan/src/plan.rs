@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use repin_policy::{Choice, Story};
-use repin_source::{Edit, Span};
+use repin_source::{Edit, Span, TreePath};
 use serde::Serialize;
 
 use crate::markers::{Marked, Part, Written};
@@ -24,6 +24,9 @@ pub struct Plan {
     /// The images whose registry did not give all that a choice needs.
     #[serde(skip)]
     pub undecided: Vec<String>,
+    /// The files with a pin on which nothing could be decided for another reason.
+    #[serde(skip)]
+    pub unserved: BTreeSet<TreePath>,
     /// Each image with each tag that it has, or that its policy chose.
     #[serde(skip)]
     pub tags: BTreeSet<(String, Arc<str>)>,

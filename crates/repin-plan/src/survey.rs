@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use repin_fleet::{Checkout, Fleet, Settings};
+use repin_fleet::{Checkout, Deployment, Fleet, Settings};
 use repin_kustomize::{Offline, Outside};
 use repin_policy::{ImageName, Policy, Reference};
 use repin_source::{Diagnostic, Span, TreePath};
@@ -191,23 +191,15 @@ impl Survey {
         Ok(survey)
     }
 
-    /// The files and folders with a pin for which nothing is decided: its policy is suspended, broken
+    /// The files with a pin for which nothing can be decided: its policy or rule is suspended, broken
     /// or not found, or a render fails that would show it to a rule.
-    pub fn unserved_paths(&self) -> Vec<TreePath> {
-        if self.rules.has_broken {
-            return vec![TreePath::root()];
-        }
+    pub(crate) fn unserved_files(&self) -> impl Iterator<Item = TreePath> {
         let is_unserved = |pin: &&Pin| pin.policy.as_ref().is_none_or(|named| named.is_suspended);
         let pins = self.pins.iter().filter(|pin| pin.is_selected).filter(is_unserved);
         let failed = self.fleet.deployments.iter().filter(|one| one.render.failure.is_some());
-        let hidden = failed.filter(|_| !self.rules.is_empty()).flat_map(|one| {
-            let read = one.render.reads.files().chain(&one.render.unseen).chain(&one.folder);
-            let declared = one.declaration.as_ref().and_then(|node| node.get("spec")?.span());
-            let folders = one.render.reads.files().filter_map(TreePath::parent);
-            let folders = folders.filter(|folder| !folder.is_root());
-            read.cloned().chain(folders).chain(declared.map(|span| span.path().clone()))
-        });
-        pins.map(|pin| pin.marked.value.path().clone()).chain(hidden).collect()
+        let broken = self.rules.with_broken(self).into_iter().map(|at| &self.fleet.deployments[at]);
+        let hidden = failed.filter(|_| !self.rules.is_empty()).chain(broken);
+        pins.map(|pin| pin.marked.value.path().clone()).chain(hidden.flat_map(Deployment::files))
     }
 
     /// Whether `--in` takes in the deployment with this index.

@@ -31,7 +31,7 @@ pub(crate) struct View<'a> {
     prefix: &'static str,
     hands_on: &'static [&'static str],
     /// As [`Release::overwritten_tags`](repin_fleet::Release::overwritten_tags).
-    overwritten: Vec<(Span, Text)>,
+    overwritten: FxHashMap<Span, Text>,
 }
 
 impl View<'_> {
@@ -43,7 +43,7 @@ impl View<'_> {
                 stage,
                 prefix: "",
                 hands_on: object.hands_on,
-                overwritten: Vec::new(),
+                overwritten: FxHashMap::default(),
             }
         }
         let releases = render.releases.iter().enumerate().flat_map(|(index, release)| {
@@ -76,8 +76,10 @@ impl View<'_> {
 
     /// The image that a post-renderer puts in the place of this value's.
     pub(crate) fn winner_over(&self, value: &Text) -> Option<&Text> {
-        let mut all = self.overwritten.iter();
-        all.find(|(tag, _)| value.spans().any(|span| span.overlaps(tag))).map(|(_, winner)| winner)
+        if self.overwritten.is_empty() {
+            return None;
+        }
+        value.spans().find_map(|span| self.overwritten.get(span))
     }
 
     pub(crate) fn name(&self, field: &Field) -> String {

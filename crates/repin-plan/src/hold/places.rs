@@ -140,11 +140,14 @@ fn removed_values(
     field: &str,
     own: &Span,
 ) -> Vec<Place> {
+    // A patch or an override file outranks the declaration. Only a whole file of values lies below it.
+    let layers = release.layers.iter().rev().filter_map(|layer| layer.span());
+    let files: Vec<Span> = layers.filter(|layer| layer.is_here() && layer.column() == 1).collect();
+    let Some(above) = files.iter().position(|file| file.same_file(own)) else { return Vec::new() };
     let applied = deployment.render.objects.iter().find(|object| object.id == release.id);
     let holder = applied.map(|object| &object.node).or(deployment.declaration.as_ref());
     let holder = holder.and_then(|node| Some((document_of(node), node.get("spec")?.span()?)));
-    let Some((document, span)) = holder.filter(|(_, span)| span.is_here() && !span.same_file(own))
-    else {
+    let Some((document, span)) = holder.filter(|(_, span)| span.is_here()) else {
         return Vec::new();
     };
     let (key, parameter) = (field.to_lowercase(), format!("helm.parameters[{field}].value"));
@@ -155,9 +158,7 @@ fn removed_values(
         format!("values.{key}"),
     ];
     let declared = declared.map(|end| (span.path().clone(), format!("{document}.spec.{end}")));
-    let layers = release.layers.iter().rev().filter_map(|layer| layer.span());
-    let files = layers.take_while(|layer| !layer.same_file(own)).filter(Span::is_here);
-    let files = files.map(|layer| (layer.path().clone(), format!("|.{key}")));
+    let files = files[..above].iter().map(|layer| (layer.path().clone(), format!("|.{key}")));
     declared.into_iter().chain(files).map(|(path, address)| Place::Address(path, address)).collect()
 }
 
@@ -184,15 +185,9 @@ fn origin(text: &Text) -> Option<Span> {
 /// Where an override of the deployment's own layer would stand if there still were one.
 fn removed_overrides(survey: &Survey, deployment: &Deployment, values: &[Text]) -> Vec<Place> {
     let mut lists = Vec::new();
-    if let Some(folder) = &deployment.folder {
-        let source_files =
-            [format!(".argocd-source-{}.yaml", deployment.name), ".argocd-source.yaml".into()];
-        let source_files =
-            source_files.iter().filter(|_| deployment.tool == repin_fleet::Tool::ArgoCd);
-        lists.extend(
-            source_files.map(|name| (folder.child(name), "|.kustomize.images".to_owned(), "")),
-        );
-    }
+    lists.extend(
+        deployment.override_files().map(|path| (path, "|.kustomize.images".to_owned(), "")),
+    );
     if let Some((declaration, span)) = deployment
         .declaration
         .as_ref()

@@ -84,7 +84,7 @@ impl Rules {
         let peers: FxHashMap<_, _> =
             peers.into_iter().map(|(name, set)| (name, Arc::new(set))).collect();
 
-        let (policies, mut units) = (Memo::default(), Vec::new());
+        let (policies, hidden, mut units) = (Memo::default(), Memo::default(), Vec::new());
         for (index, one) in matched {
             let rule = &self.rules[index];
             let (reference, at) = (one.reference(), one.place(&survey.fleet));
@@ -112,8 +112,11 @@ impl Rules {
             let reading = Reading {
                 name: other.map(|_| reference.name.to_owned()),
                 tag: reference.tag.map(Into::into).or_else(|| {
-                    let render = &survey.fleet.deployments[one.deployment].render;
-                    Some(render.hidden_tag(&one.image)?.to_string())
+                    let (digest, at) = reference.digest.zip(one.image.release)?;
+                    let release = &survey.fleet.deployments[one.deployment].render.releases[at];
+                    let tags = hidden
+                        .get_or(&(one.deployment, at), || Arc::new(release.tags_of_digests()));
+                    Some(tags.get(digest)?.to_string())
                 }),
                 digest: reference.digest.map(Into::into),
                 at,

@@ -18,7 +18,7 @@ pub(crate) use self::bind::Bound;
 use crate::config::{self, Config, Deliver, glob};
 use crate::objects::{Catalog, Named, located};
 use crate::targets::Deployed;
-use crate::{Code, Finding, Options, Severity, Survey};
+use crate::{Code, Finding, Options, Survey};
 
 #[derive(Default)]
 pub(crate) struct Rules {
@@ -30,8 +30,8 @@ pub(crate) struct Rules {
     globs: GlobSet,
     /// How many of the rules are from `repin.yaml`. Image Updater's follow them.
     own: usize,
-    /// Whether one of them cannot choose.
-    pub has_broken: bool,
+    /// Those that cannot choose.
+    broken: FxHashSet<usize>,
     pub of_other_branches: Vec<Arc<Named>>,
     /// Image Updater's rules, by deployment and image.
     of_updater: FxHashMap<(usize, ImageName), Vec<usize>>,
@@ -99,6 +99,7 @@ impl Rules {
                     }
                 }
             }
+            rules.broken.extend((fault.is_some() || action.is_err()).then_some(rules.rules.len()));
             spoken_for.extend(within.iter().copied());
 
             if is_glob(&rule.image) {
@@ -123,8 +124,20 @@ impl Rules {
         rules.own = rules.rules.len();
         rules.globs = globs.build().map_err(Diagnostic::new)?;
         findings.extend(rules.add_image_updater(fleet, options, branch, is_deployed));
-        rules.has_broken = findings.iter().any(|finding| finding.severity == Severity::Error);
         Ok((rules, findings))
+    }
+
+    /// The deployments with an image whose rule cannot choose.
+    pub(crate) fn with_broken(&self, survey: &Survey) -> FxHashSet<usize> {
+        if self.broken.is_empty() {
+            return FxHashSet::default();
+        }
+        let deployed = survey.deployed(|_| true);
+        let marked = survey.marked_images(&deployed);
+        let is_broken = |one: &&Deployed| {
+            self.first(&survey.fleet, one, &marked).is_some_and(|rule| self.broken.contains(&rule))
+        };
+        deployed.iter().filter(is_broken).map(|one| one.deployment).collect()
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -76,6 +76,7 @@ impl Rules {
                     }))
                 }
                 (Err(error), _) => {
+                    self.broken.insert(self.rules.len());
                     findings.push(Code::BadPolicy.of(error.at(rule.span.clone())));
                     Action::Ignore
                 }

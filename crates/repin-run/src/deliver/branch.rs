@@ -18,6 +18,8 @@ pub(super) struct Branch {
     pub is_kept: bool,
     /// Whether that is a person's work.
     pub is_edited: bool,
+    /// Whether it is an update on which the plan has no answer.
+    pub is_undecided: bool,
     /// Why its tags stay, although the base would get lower ones.
     pub downgrades: Vec<String>,
     /// The base's updates that cannot be added to it, since its own rules choose otherwise.
@@ -46,6 +48,7 @@ impl Branch {
             ahead: Vec::new(),
             is_kept: false,
             is_edited: false,
+            is_undecided: false,
             downgrades: Vec::new(),
             lacking: Vec::new(),
         };
@@ -56,6 +59,7 @@ impl Branch {
             !branch.ahead.iter().all(is_remade) && !repository.is_absorbed(tip, base)?;
         branch.is_edited =
             branch.is_kept && branch.ahead.iter().any(|commit| commit.untouched.is_none());
+        branch.is_undecided = branch.is_kept && !branch.ahead.iter().all(is_decided);
         Ok(branch)
     }
 

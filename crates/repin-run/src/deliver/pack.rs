@@ -95,7 +95,7 @@ impl Packing<'_> {
             proposes: self.shipping.mode == Deliver::Pr || survey.has_pull_request_rules(),
             undecided: plan.undecided.clone(),
             tags: plan.tags.clone(),
-            unserved: survey.unserved_paths(),
+            unserved: plan.unserved.clone(),
             downgrades: downgrades.map(|one| one.diagnostic.message.clone()).collect(),
             ..Shipment::default()
         };

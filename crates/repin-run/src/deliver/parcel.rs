@@ -18,8 +18,8 @@ pub struct Shipment {
     pub undecided: Vec<String>,
     /// As [`Plan::tags`].
     pub tags: BTreeSet<(String, Arc<str>)>,
-    /// The files and folders with a pin for which nothing is decided.
-    pub unserved: Vec<TreePath>,
+    /// As [`Plan::unserved`].
+    pub unserved: BTreeSet<TreePath>,
     /// Says of each pin that outranks all that its registry lists that it stays.
     pub downgrades: Vec<String>,
     /// Branches, each with why some of its changes had to be left out.
@@ -50,7 +50,7 @@ pub struct Offer {
 impl Shipment {
     /// Whether no file that the commit changes has an unserved pin.
     pub(super) fn serves(&self, commit: &Commit) -> bool {
-        commit.files.iter().all(|file| !self.unserved.iter().any(|path| file.path.is_within(path)))
+        commit.files.iter().all(|file| !self.unserved.contains(&file.path))
     }
 
     /// The parcel's updates that the tree of this shipment neither has nor would get.

@@ -154,7 +154,7 @@ impl<'a> Run<'a> {
                 let mut delivery = Delivery::new(&parcel.branch, State::Pushed).at(&next.tip);
                 delivery.message = Some(parcel.commit.message.clone());
                 let landed = Landed { parcel, tip: &next.tip, before: None, base: &next.tip };
-                delivery.errors = landed.push_refspecs(self.destination, true);
+                delivery.errors = landed.push_refspecs(self.destination);
                 self.record(delivery);
                 Ok(Some(next.tip))
             }
@@ -263,7 +263,7 @@ impl<'a> Run<'a> {
             }
             (Some(parcel), None) => branch.rebuild(self.destination, base, parcel),
             (None, None) if branch.is_ahead() => branch.replace(base.clone()),
-            (None, Some(tip)) if !branch.downgrades.is_empty() => {
+            (None, Some(tip)) if branch.is_undecided || !branch.downgrades.is_empty() => {
                 extend(self.destination, tip, None)
             }
             (None, _) => return Ok(Ok(None)),
@@ -358,12 +358,17 @@ impl<'a> Run<'a> {
                 delivery.notes.push(
                     "it holds commits that are not repin's, so it does not follow its base".into(),
                 );
+            } else if branch.is_undecided {
+                let note = "it holds updates that this run could not decide on, so it does not follow its base";
+                delivery.notes.push(note.into());
             }
             if let Some(parcel) = parcel {
-                let is_new = state == State::Pushed;
-                delivery.message = is_new.then(|| parcel.commit.message.clone());
-                let landed = Landed { parcel, tip: &next.tip, before: branch.tip.as_ref(), base };
-                delivery.errors = landed.push_refspecs(self.destination, is_new);
+                if state == State::Pushed {
+                    delivery.message = Some(parcel.commit.message.clone());
+                    let landed =
+                        Landed { parcel, tip: &next.tip, before: branch.tip.as_ref(), base };
+                    delivery.errors = landed.push_refspecs(self.destination);
+                }
                 if !branch.lacking.is_empty() {
                     let (lacking, base) = (listed(&branch.lacking), &self.destination.base);
                     delivery

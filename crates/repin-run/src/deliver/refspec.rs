@@ -5,7 +5,7 @@ use repin_git::{GitError, Oid, Pushed, RefUpdate};
 use super::parcel::Parcel;
 use super::push::Destination;
 
-/// A branch that is on the remote.
+/// A branch that was just pushed.
 pub(super) struct Landed<'a> {
     pub parcel: &'a Parcel,
     pub tip: &'a Oid,
@@ -16,17 +16,13 @@ pub(super) struct Landed<'a> {
 }
 
 impl Landed<'_> {
-    /// Returns what went wrong. Without a new commit only branches are pushed, in case that failed
-    /// before: a review server takes a commit once.
-    pub fn push_refspecs(&self, destination: &Destination, is_new: bool) -> Vec<String> {
-        let is_due = |refspec: &&String| {
-            is_new || !short(refspec.rsplit(':').next().unwrap_or_default()).starts_with("refs/")
-        };
+    /// Returns what went wrong.
+    pub fn push_refspecs(&self, destination: &Destination) -> Vec<String> {
         let failure = |refspec: &String| {
             let why = self.push(destination, refspec).err()?;
             Some(format!("cannot push the refspec {refspec:?}: {why}"))
         };
-        self.parcel.refspecs.iter().filter(is_due).filter_map(failure).collect()
+        self.parcel.refspecs.iter().filter_map(failure).collect()
     }
 
     fn push(&self, destination: &Destination, refspec: &str) -> Result<(), String> {

@@ -492,6 +492,9 @@ fn a_revert_stands_wherever_the_tag_wins_over_another_of_the_declaration() {
             (0, &"held".into()),
             "{patch}"
         );
+        repo.write("cluster/all.yaml", repo.read("cluster/all.yaml").replace(", tag: 0.1.0", ""));
+        repo.git(&["commit", "--allow-empty", "-am", "Remove a value that the patch hides"]);
+        assert_eq!(repo.json("plan").exits(0).changes(), [""; 0], "{patch}");
     }
 }
 
@@ -499,8 +502,25 @@ fn a_revert_stands_wherever_the_tag_wins_over_another_of_the_declaration() {
 fn a_rollback_stands_when_it_renames_its_job() {
     let sandbox = Sandbox::new();
     let repo = reverted(&sandbox);
-    let job = |name, tag| workload(name, &format!("{APP}:{tag} {}", marker("apps:app")));
-    repo.write("a.yaml", job("first", "1.1.0")).commit("Add a job");
-    repo.write("a.yaml", job("second", "1.0.0")).commit("Go back");
-    assert_eq!(repo.json("plan").exits(0).findings(), ["held a.yaml:11"]);
+    for (kind, changes) in [("Job", 0), ("Deployment", 1)] {
+        for (name, tag) in [("first", "1.1.0"), ("second", "1.0.0")] {
+            let object = workload(name, &format!("{APP}:{tag} {}", marker("apps:app")));
+            repo.write("a.yaml", object.replace("Deployment", kind)).commit(name);
+        }
+        assert_eq!(repo.json("plan").exits(0).changes().len(), changes, "{kind}");
+    }
+}
+
+#[test]
+fn a_group_waits_for_its_image_that_is_held() {
+    let sandbox = Sandbox::new();
+    let repo = overlays(&sandbox);
+    let first = repo.read("base/all.yaml");
+    repo.write("repin.yaml", "images: [{image: '*', semver: 1.x, group: shop}]")
+        .write("base/all.yaml", first.replacen("1.0.0", "1.1.0", 1))
+        .commit("Set up");
+    repo.write("base/all.yaml", first).commit("Go back");
+    let ran = repo.json("plan").exits(0);
+    assert_eq!(ran.changes(), [""; 0]);
+    assert_eq!(ran.findings(), ["held base/all.yaml:11", "held base/all.yaml:22"]);
 }

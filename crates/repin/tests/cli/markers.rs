@@ -194,3 +194,11 @@ fn a_stale_digest_is_found_where_nothing_is_rendered() {
     repo.write("values.yaml", marked(&values));
     assert_eq!(repo.json("check").exits(1).findings(), ["stale-digest values.yaml:2"]);
 }
+
+#[test]
+fn a_plan_warns_of_a_digest_that_it_leaves_behind() {
+    let sandbox = Sandbox::new();
+    let repo = repository(&sandbox);
+    repo.write("a.yaml", marked(&format!("tag: 1.0.0 TAG#\ndigest: {}\n", digest("1.0.0"))));
+    assert_eq!(repo.json("plan").exits(0).findings(), ["stale-digest a.yaml:1"]);
+}

@@ -317,3 +317,19 @@ fn a_template_that_fails_stops_only_its_own_branch() {
     assert!((ran.stdout + &ran.stderr).contains("template cannot be used"));
     assert_eq!(remote.git(&["branch", "--format=%(refname:short)"]), "b\nmain");
 }
+
+#[test]
+fn two_clusters_that_want_different_tags_for_one_pin_write_neither() {
+    let sandbox = Sandbox::new();
+    let repo = sandbox.init("repo");
+    repo.write("app/app.yaml", workload("app", &format!("{APP}:1.0.0 {}", marker("apps:app"))));
+    for (cluster, range) in [("a", "1.x"), ("b", "2.x")] {
+        let syncs = own_sync("flux-system", cluster, "") + &own_sync("app", "app", "");
+        repo.write(&format!("{cluster}/all.yaml"), syncs + &policy("app", APP, range));
+    }
+    let ran = repo.tags(APP, &["1.1.0", "2.0.0"]).json("plan").exits(1);
+    assert_eq!(
+        (ran.changes().len(), ran.findings()),
+        (0, vec!["conflicting-pin app/app.yaml:11".into()])
+    );
+}

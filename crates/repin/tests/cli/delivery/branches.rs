@@ -97,7 +97,7 @@ fn a_kept_branch_names_the_updates_that_its_older_rules_keep_out() {
 fn a_run_that_cannot_decide_by_its_rule_takes_nothing_back() {
     let rule = |range| format!("images: [{{image: registry.test/app, semver: '{range}'}}]\n");
     for (file, text) in [
-        ("apps/app/kustomization.yaml", "resources: [app.yaml, gone.yaml]\n".into()),
+        ("apps/app/kustomization.yaml", "resources: [gone.yaml, app.yaml]\n".into()),
         ("repin.yaml", rule("1.x.y.z")),
         ("repin.yaml", rule("7.x")),
     ] {
@@ -112,5 +112,23 @@ fn a_run_that_cannot_decide_by_its_rule_takes_nothing_back() {
         push("repin.yaml", &rule("1.x"));
         push(file, &text);
         assert_eq!(tag(&repo, "up", "app"), "1.1.0", "{text}");
+    }
+}
+
+#[test]
+fn a_fault_of_another_image_keeps_no_branch() {
+    for (file, text) in [
+        ("repin.yaml", "images: [{image: registry.test/other, semver: 1.x.y.z}]\n"),
+        ("repin.yaml", "images: [{image: registry.test/db, semver: 7.x}]\n"),
+        ("apps/db/kustomization.yaml", "resources: [gone.yaml]\n"),
+    ] {
+        let sandbox = Sandbox::new();
+        let repo = fleet(&sandbox, &sandbox.bare("remote").url(), &["app", "db"]);
+        let newest = [("app", 1), ("db", 0)];
+        run(&mut update(&repo, &newest, &TO_UP));
+        repo.write("apps/db/app.yaml", workload("db", "registry.test/db:1.0.0")).write(file, text);
+        edit_policy(&repo, "'1.x'", "'1.0.x'");
+        update(&repo, &newest, &TO_UP).output().unwrap();
+        assert_eq!(tag(&repo, "up", "app"), "1.0.0", "{text}");
     }
 }

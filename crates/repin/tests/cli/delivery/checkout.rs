@@ -132,18 +132,3 @@ fn a_push_branch_may_be_named_in_full_and_a_hooks_words_are_shown() {
     repo.script(".git/hooks/pre-push", "echo lint failed; exit 1");
     assert!(to(2, "up").exits(2).stdout.contains("lint failed"));
 }
-
-#[test]
-fn a_refspec_that_was_refused_is_pushed_by_the_next_run() {
-    let sandbox = Sandbox::new();
-    let remote = sandbox.bare("remote");
-    let repo = fleet(&sandbox, &remote.url(), &["app"]);
-    let automation =
-        AUTOMATION.replace("refs/for/main', options: {topic: images}", "refs/heads/deploy'");
-    repo.write("automation.yaml", automation).commit("Automate");
-    repo.git(&["push", "--quiet"]);
-    remote.script("hooks/update", "[ $1 != refs/heads/deploy ] || { rm \"$0\"; exit 1; }");
-    Ran::of(&mut update(&repo, &[("app", 1)], &["--push"])).exits(1);
-    assert_eq!(states(&mut update(&repo, &[("app", 1)], &["--push"])), ["unchanged"]);
-    assert_eq!(tag(&repo, "deploy", "app"), "1.1.0");
-}

@@ -123,7 +123,9 @@ fn a_checkouts_own_configuration_counts() {
     repin_testkit::git::run(
         fleet.checkout.command("ssh-keygen").args(["-qt", "ed25519", "-N", "", "-f", &key]),
     );
-    for setting in [["commit.gpgSign", "true"], ["gpg.format", "ssh"], ["user.signingKey", &key]] {
+    for setting in
+        [["commit.gpgSign", "true"], ["gpg.format", "ssh"], ["user.signingKey", "../key"]]
+    {
         fleet.checkout.git(&["config", setting[0], setting[1]]);
     }
     let daemon = fleet.serve("--interval 1h");
