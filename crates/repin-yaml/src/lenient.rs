@@ -53,7 +53,8 @@ impl<'a> Abridged<'a> {
             _ => return None,
         };
         let known = self.left_out.iter().map(|(range, _)| range.clone());
-        (!more.is_empty()).then(|| Self::without(self.whole, known.chain(more).collect()))
+        let helps = more.iter().any(|range| range.contains(&at));
+        helps.then(|| Self::without(self.whole, known.chain(more).collect()))
     }
 
     pub(crate) fn bytes(&self) -> Cow<'a, [u8]> {
@@ -104,4 +105,20 @@ fn indents_among_comments(text: &str, at: usize) -> Vec<Range<usize>> {
     }
     indents.truncate(enclosed);
     indents
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_fault_that_leaving_out_does_not_mend_is_not_tried_again() {
+        let past = |text: &Abridged<'static>| {
+            let mut parser = libyaml_safer::Parser::new();
+            parser.set_input(std::io::Cursor::new(text.bytes()));
+            text.past(&parser.find_map(Result::err)?)
+        };
+        let first = Abridged::new("#a\n\t\r\t#b\n");
+        assert_eq!(std::iter::successors(Some(first), past).take(9).count(), 2);
+    }
 }
