@@ -1,15 +1,18 @@
 //! What a user must know about a place that repin chose, although proof accepts it.
 
 use repin_fleet::Place;
+use rustc_hash::FxHashMap;
 
 use super::{Move, Target};
 use crate::{Change, Code, Finding, Severity, Survey};
 
 pub(super) fn on(survey: &Survey, one: &Move) -> impl Iterator<Item = Finding> {
-    let aims = one.aims.iter().filter_map(|wish| {
-        let own = one.changes.iter().find(|change| change.update.image == wish.update.image);
-        Some((&wish.target, own?))
-    });
+    let first: FxHashMap<&String, &Change> =
+        one.changes.iter().rev().map(|change| (&change.update.image, change)).collect();
+    let aims = one
+        .aims
+        .iter()
+        .filter_map(move |wish| Some((&wish.target, *first.get(&wish.update.image)?)));
     aims.flat_map(|(target, change)| {
         [outside_target(survey, target, change), lost_marker(survey, target, change)]
     })
