@@ -3,7 +3,7 @@ use std::ops::Range;
 use repin_source::{File, Span, Splice, TreePath};
 
 use super::{Placed, needs_quotes};
-use crate::{Map, Node, Seq};
+use crate::{Map, Node, Seq, Style};
 
 /// YAML that is not in a file yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -54,13 +54,15 @@ pub fn add_entry(map: &Map, key: &str, value: &Fresh) -> Option<Placed> {
         writer.after_key(value, span.column() - 1);
         return Some(writer.finish(span.path(), at..at));
     }
-    Some(writer.append(span, map.is_flow(), &Fresh::map([(key, value.clone())])))
+    let kept = map.iter().last().map_or(0, |(_, last)| kept_blank_lines(last));
+    Some(writer.append(span, map.is_flow(), kept, &Fresh::map([(key, value.clone())])))
 }
 
 /// Adds items at the end of a list as it was parsed. `None` when the list stands in no file.
 pub fn add_items(list: &Seq, items: Vec<Fresh>) -> Option<Placed> {
     let span = list.span()?;
-    Some(Writer::like(span.file()).append(span, list.is_flow(), &Fresh::List(items)))
+    let kept = list.last().map_or(0, |last| kept_blank_lines(last));
+    Some(Writer::like(span.file()).append(span, list.is_flow(), kept, &Fresh::List(items)))
 }
 
 pub fn new_file(path: &TreePath, content: &Fresh) -> Placed {
@@ -72,8 +74,21 @@ pub fn new_file(path: &TreePath, content: &Fresh) -> Placed {
 
 /// The end of the last line that `span` has text on.
 fn line_end(span: &Span) -> usize {
-    let end = span.range().start + span.as_str().trim_end().len();
+    let end = span.range().start + span.as_str().trim_ascii_end().len();
     end + span.file().text()[end..].lines().next().map_or(0, str::len)
+}
+
+/// How many blank lines after `node` are a part of its last value, as those of a `|+` block are.
+fn kept_blank_lines(node: &Node) -> usize {
+    match node {
+        Node::Map(map) => map.iter().last().map_or(0, |(_, last)| kept_blank_lines(last)),
+        Node::Seq(items) => items.last().map_or(0, kept_blank_lines),
+        Node::Scalar(scalar) if matches!(scalar.style, Style::Literal | Style::Folded) => {
+            let content = scalar.text.trim_end_matches('\n');
+            (scalar.text.len() - content.len()).saturating_sub(usize::from(!content.is_empty()))
+        }
+        Node::Scalar(_) => 0,
+    }
 }
 
 struct Writer {
@@ -130,11 +145,11 @@ impl Writer {
         Placed { splice: Splice { path: path.clone(), range, text: self.out }, values: self.values }
     }
 
-    fn append(mut self, collection: &Span, is_flow: bool, members: &Fresh) -> Placed {
+    fn append(mut self, collection: &Span, is_flow: bool, kept: usize, members: &Fresh) -> Placed {
         let indent = collection.column() - 1;
         let at = if is_flow {
             let inside = collection.as_str().trim_suffix([']', '}']).len();
-            let before = collection.as_str()[..inside].trim_end();
+            let before = collection.as_str()[..inside].trim_ascii_end();
             // After a comment only the closing bracket's own line is safe.
             let ends_in_comment =
                 before.lines().next_back().is_some_and(|line| line.contains(" #"));
@@ -153,7 +168,10 @@ impl Writer {
         } else {
             self.line(indent);
             self.block(members, indent);
-            line_end(collection)
+            let end = line_end(collection);
+            let after = collection.file().text()[end..].split_inclusive('\n').take(kept + 1);
+            let blank: String = after.take_while(|line| line.trim_ascii().is_empty()).collect();
+            end + blank.trim_suffix('\n').trim_suffix('\r').len()
         };
         self.finish(collection.path(), at..at)
     }

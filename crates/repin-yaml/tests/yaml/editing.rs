@@ -54,6 +54,8 @@ fn a_new_item_carries_its_comment() {
         ("i:\n  - a\nz: 1\n", "i:\n  - a\n  - name: app\n    newTag: \"1.10\" # m\nz: 1\n"),
         ("i: []\n", "i: [{name: app, newTag: \"1.10\" # m\n    }]\n"),
         ("i: [\n  a # x\n ]\n", "i: [\n  a # x\n , {name: app, newTag: \"1.10\" # m\n    }]\n"),
+        ("i:\n- |+\n  a\n\n", "i:\n- |+\n  a\n\n- name: app\n  newTag: \"1.10\" # m\n"),
+        ("i:\n- a\n  \u{a0}\n", "i:\n- a\n  \u{a0}\n- name: app\n  newTag: \"1.10\" # m\n"),
         ("i: !a'b\n- a\n", "i: !a'b\n- a\n- name: app\n  newTag: \"1.10\" # m\n"),
     ];
     for (old, new) in cases {
