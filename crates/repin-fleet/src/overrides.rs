@@ -99,22 +99,32 @@ impl Fleet {
         }
         let chosen = wants.par_iter().map(|want| {
             let deployment = self.deployments.get(want.deployment)?;
-            let request = Request { world: &self.world, deployment, want };
-            let ways = match (&want.target.place, deployment.tool) {
-                (Place::Elsewhere(_), _) => Vec::new(),
-                (_, Tool::ArgoCd) => request.for_application(),
-                _ => request.for_kustomization(deployment.parent.map(|at| &self.deployments[at])),
+            let ways = |with_patches| {
+                let request = Request { world: &self.world, deployment, want, with_patches };
+                let ways = match (&want.target.place, deployment.tool) {
+                    (Place::Elsewhere(_), _) => Vec::new(),
+                    (_, Tool::ArgoCd) => request.for_application(),
+                    _ => {
+                        request.for_kustomization(deployment.parent.map(|at| &self.deployments[at]))
+                    }
+                };
+                ways.into_iter().flatten().filter(|way| way.iter().all(|one| one.path().is_some()))
             };
-            let mut ways: Vec<_> = ways.into_iter().flatten().collect();
-            ways.retain(|way| way.iter().all(|change| change.path().is_some()));
             // A file that others read too is not this deployment's own, even if they override it today.
             let is_shared = |path: TreePath| {
                 let parent = deployment.parent.map(|at| &self.deployments[at]);
                 let mut own = parent.into_iter().chain([deployment]);
                 own.any(|one| one.render.reads.has_file(&path)) && readers.get(&path) > Some(&1)
             };
+            let is_shared = |way: &Vec<Change>| way.iter().filter_map(Change::path).any(is_shared);
+            // Patches come last, and finding one's object takes a walk over all of them.
+            let first = (want.way == 0).then(|| ways(false).next()).flatten();
+            if let Some(first) = first.filter(|way| !is_shared(way)) {
+                return Some(first);
+            }
+            let mut ways: Vec<_> = ways(true).collect();
             if want.target.place == Place::OwnLayer {
-                ways.sort_by_cached_key(|way| way.iter().filter_map(Change::path).any(is_shared));
+                ways.sort_by_cached_key(is_shared);
             }
             ways.into_iter().nth(want.way)
         });
@@ -180,6 +190,7 @@ struct Request<'a> {
     world: &'a World,
     deployment: &'a Deployment,
     want: &'a Want<'a>,
+    with_patches: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -252,7 +263,8 @@ impl Request<'_> {
 
     /// A patch reaches any field, and only one container where an entry would move all of that name.
     fn patches_in<'a>(&self, layers: impl IntoIterator<Item = &'a Layer>) -> Vec<Way> {
-        let Some((object, sets)) = self.object_values() else { return Vec::new() };
+        let found = self.with_patches.then(|| self.object_values()).flatten();
+        let Some((object, sets)) = found else { return Vec::new() };
         let patch =
             |layer: &Layer, set| Some(vec![layer.patch(&self.deployment.render, object, set)?]);
         layers.into_iter().flat_map(|layer| sets.iter().map(move |set| patch(layer, set))).collect()
@@ -262,7 +274,8 @@ impl Request<'_> {
     fn in_own_object(&self) -> Vec<Way> {
         let is_tagged = Reference::split(&self.want.image.reference).tag.is_some()
             && self.want.image.origin().is_some_and(|span| span.is_here());
-        let found = self.object_values().filter(|_| !is_tagged && !self.is_reached_by_images());
+        let found =
+            (!is_tagged && !self.is_reached_by_images()).then(|| self.object_values()).flatten();
         let Some((object, sets)) = found else { return Vec::new() };
         let Some(document) = Document::of_object(self.world, &object.node) else {
             return Vec::new();
