@@ -61,7 +61,7 @@ pub fn add_entry(map: &Map, key: &str, value: &Fresh) -> Option<Placed> {
 /// Adds items at the end of a list as it was parsed. `None` when the list stands in no file.
 pub fn add_items(list: &Seq, items: Vec<Fresh>) -> Option<Placed> {
     let span = list.span()?;
-    let kept = list.last().map_or(0, |last| kept_blank_lines(last));
+    let kept = list.last().map_or(0, kept_blank_lines);
     Some(Writer::like(span.file()).append(span, list.is_flow(), kept, &Fresh::List(items)))
 }
 
@@ -161,6 +161,8 @@ impl Writer {
             self.out.push_str(match code.chars().next_back() {
                 Some('[' | '{') => "",
                 Some(',') => " ",
+                // A key with no value needs its space.
+                Some(':') => " , ",
                 _ => ", ",
             });
             self.flow_members(members, indent + 1);
