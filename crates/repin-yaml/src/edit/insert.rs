@@ -78,6 +78,13 @@ fn line_end(span: &Span) -> usize {
     end + span.file().text()[end..].lines().next().map_or(0, str::len)
 }
 
+/// A line within brackets, where a comment may also touch a bracket or a comma.
+fn without_comment(line: &str) -> &str {
+    let mut signs = line.match_indices('#').map(|(at, _)| &line[..at]);
+    let code = signs.find(|code| code.is_empty() || code.ends_with([' ', '\t', '[', '{', ',']));
+    code.unwrap_or(line).trim_ascii_end()
+}
+
 /// How many blank lines after `node` are a part of its last value, as those of a `|+` block are.
 fn kept_blank_lines(node: &Node) -> usize {
     match node {
@@ -152,12 +159,13 @@ impl Writer {
             let before = collection.as_str()[..inside].trim_ascii_end();
             // After a comment only the closing bracket's own line is safe.
             let ends_in_comment =
-                before.lines().next_back().is_some_and(|line| line.contains(" #"));
-            let code = if ends_in_comment {
-                before.rsplit_once(" #").map_or(before, |(code, _)| code.trim_end())
-            } else {
-                before
-            };
+                before.lines().next_back().is_some_and(|line| without_comment(line) != line);
+            let code = before
+                .lines()
+                .rev()
+                .map(without_comment)
+                .find(|code| !code.is_empty())
+                .unwrap_or_default();
             self.out.push_str(match code.chars().next_back() {
                 Some('[' | '{') => "",
                 Some(',') => " ",

@@ -72,6 +72,10 @@ fn an_inline_patch_can_be_added_in_either_style() {
     let add = |node: &Node| add_entry(node.as_map()?, "patch", &patch);
     assert_eq!(edited("a: b\n", "1.10", add), "a: b\npatch: |-\n  name: app\n  newTag: \"1.10\"\n");
     assert_eq!(edited("{a: }", "1.10", add), "{a: , patch: '{name: app, newTag: \"1.10\"}' }");
+    assert_eq!(
+        edited("{#a\n# b\n}", "1.10", add),
+        "{#a\n# b\npatch: '{name: app, newTag: \"1.10\"}'}"
+    );
     assert_eq!(edited("{a: b}", "1.10", add), "{a: b, patch: '{name: app, newTag: \"1.10\"}'}");
 }
 
