@@ -20,8 +20,9 @@ libfuzzer_sys::fuzz_target!(init: allow_caught_panics(), |input: &str| {
     let Ok([document, ..]) = parsed.all() else { return };
     replace(&before, tag, edited);
     // Otherwise a block scalar at the end gains the line end that a new line needs before it.
-    // A carriage return on its own ends a line only for YAML, and proof refuses what that spoils.
-    if yaml.ends_with('\n') && !yaml.replace("\r\n", "").contains('\r') {
+    // These end a line only for YAML, and proof refuses what that spoils.
+    let odd_breaks = ['\r', '\u{85}', '\u{2028}', '\u{2029}'];
+    if yaml.ends_with('\n') && !yaml.replace("\r\n", "").contains(odd_breaks) {
         insert(document, tag, edited);
     }
 });
