@@ -92,7 +92,7 @@ impl Release {
     /// the image that it writes.
     pub fn overwritten_tags(&self) -> FxHashMap<Span, Text> {
         let is_guessed = self.manifests.is_err() && !self.post_renderers.is_empty();
-        let images = if is_guessed { in_release(self) } else { Vec::new() };
+        let images = if is_guessed { stated_in(self) } else { Vec::new() };
         let lost = images.into_iter().filter_map(|image| {
             let first = image.reference.history().last()?.clone();
             let tag = Image { reference: first, ..image.clone() }.origin()?;
@@ -266,19 +266,27 @@ fn post_render(images: &mut [Image], renderer: &Node) -> Option<()> {
     Some(())
 }
 
-fn in_release(release: &Release) -> Vec<Image> {
+fn stated_in(release: &Release) -> Vec<Image> {
     let registry = release.values.text_at(&["global", "imageRegistry"]).filter(|it| !it.is_empty());
     let mut stated = shapes(&release.id, Field::new(release.field), &release.values, registry);
     for renderer in &release.post_renderers {
         post_render(&mut stated, renderer);
     }
-    let Ok(manifests) = &release.manifests else { return stated };
+    stated
+}
+
+fn in_release(release: &Release) -> Vec<Image> {
+    let Ok(manifests) = &release.manifests else { return stated_in(release) };
     let mut images: Vec<_> = manifests.iter().flat_map(in_object).collect();
+    if release.gaps.is_empty() {
+        return images;
+    }
+    let mut stated = stated_in(release);
     // A subchart that is not at hand may run what the chart's own templates do not.
     let runs = |stated: &Image| {
         images.iter().any(|image| image.reference.contains(stated.reference.as_str()))
     };
-    stated.retain(|stated| !release.gaps.is_empty() && !runs(stated));
+    stated.retain(|stated| !runs(stated));
     images.extend(stated);
     images
 }

@@ -200,8 +200,7 @@ impl Plan {
             .cloned()
             .collect();
         let wishes = self.wishes.iter().filter(|wish| keep(&wish.update)).cloned().collect();
-        let (considered, tags) = (self.considered, self.tags.clone());
-        Self { considered, tags, ..crate::place::settle(survey, moves, wishes) }
+        Self { considered: self.considered, ..crate::place::settle(survey, moves, wishes) }
     }
 
     /// Adds findings, and leaves out those that are silenced.

@@ -4,10 +4,10 @@ use globset::GlobSet;
 use rayon::prelude::*;
 use repin_fleet::Fleet;
 use repin_source::{Diagnostic, Span, TreePath, nearest};
+use repin_yaml::is_named_yaml;
 use rustc_hash::FxHashSet;
 
 use crate::config::{Config, path_globs};
-use crate::markers::is_named_yaml;
 use crate::{Code, Finding};
 
 const OPENING: &str = "repin: ignore[";

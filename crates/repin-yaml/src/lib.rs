@@ -23,5 +23,5 @@ pub use emit::{
 };
 pub use node::{Collection, Kind, Map, Node, Scalar, Seq, Style};
 pub use outline::{Outline, Role, Site};
-pub use parse::{Parsed, is_yaml, parse, parse_one};
+pub use parse::{Parsed, is_named_yaml, is_yaml, parse, parse_one};
 pub use resolve::{Value, go_float, looks_typed, resolve, resolve_1_1};

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use repin_source::{Diagnostic, File, Text};
+use repin_source::{Diagnostic, File, Text, TreePath};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::events::{Event, Events, MAX_DEPTH};
@@ -34,6 +34,10 @@ impl Parsed {
     }
 }
 
+pub fn is_named_yaml(path: &TreePath) -> bool {
+    path.is_yaml() || path.name() == "Kustomization"
+}
+
 /// Whether a file is named as YAML, or holds only manifests or patches, which Kustomize reads under any name.
 pub fn is_yaml(file: &Arc<File>) -> bool {
     let is_manifest = |document: &Node| {
@@ -45,7 +49,7 @@ pub fn is_yaml(file: &Arc<File>) -> bool {
         documents.retain(|document| !document.is_null());
         error.is_none() && !documents.is_empty() && documents.iter().all(is_manifest)
     };
-    file.path().is_yaml() || file.path().name() == "Kustomization" || holds_manifests()
+    is_named_yaml(file.path()) || holds_manifests()
 }
 
 /// Parses a whole file or any text within one. Nodes point at the text's own origins.

@@ -326,6 +326,9 @@ impl Tracer<'_> {
     fn version(&self, version: &str, name: &str, probed: Option<&str>) -> Option<Text> {
         let entries = self.entries(version);
         let app_version = self.app_version.filter(|own| **own == version);
+        if entries.is_empty() {
+            return app_version.cloned();
+        }
         if let Some(told) = self.probe.zip(probed).and_then(|(probe, it)| probe.source(version, it))
         {
             return told.map(|text| Text::derived(version, text)).or(app_version.cloned());

@@ -13,7 +13,7 @@ const CHOOSING: [&str; 4] = ["update-strategy", "allow-tags", "ignore-tags", "pl
 /// Whether the policy that `now` has at `address` was another one `then`.
 pub(super) fn differs(named: &Named, address: &str, now: &Addresses, then: &Addresses) -> bool {
     let whole = policy_of(address);
-    match settings(now, whole, &named.policy.name).filter(|_| whole.ends_with(UPDATER)) {
+    match whole.ends_with(UPDATER).then(|| settings(now, whole, &named.policy.name)).flatten() {
         Some(own) => Some(own) != settings(then, whole, &named.policy.name),
         None => !then.has_same(now, whole),
     }

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use repin_fleet::Fleet;
 use repin_kustomize::{FILE_NAMES, Named, Role, named_paths};
 use repin_source::{Diagnostic, File, ReadError, Span, Text, TreeName, TreePath};
-use repin_yaml::{ParseCache, is_yaml};
+use repin_yaml::{ParseCache, is_named_yaml, is_yaml};
 
 use crate::{Code, Finding, Severity};
 
@@ -154,10 +154,6 @@ fn lone_return(text: &str) -> Option<usize> {
 /// Whether something that is meant as a marker, sound or not, follows `value` on its line.
 pub(crate) fn has_marker(value: &Span) -> bool {
     value.file().text()[value.range().end..].lines().next().is_some_and(grammar::may_hold_marker)
-}
-
-pub(crate) fn is_named_yaml(path: &TreePath) -> bool {
-    path.is_yaml() || path.name() == "Kustomization"
 }
 
 /// Searches every YAML file, the other files that a kustomization reads, and those that `more` names.

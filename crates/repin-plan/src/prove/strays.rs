@@ -109,14 +109,14 @@ impl Subjects<'_> {
                 ))
             };
 
-            let by_chart = read.iter().filter(|cause| is_marker(cause) && by_text(cause));
-            let marked: Vec<usize> = markers.iter().chain(by_chart).copied().collect();
-            let policies = marked.iter().map(|&cause| self.changes[cause].1.update.image.as_str());
-            if !marked.is_empty() && is_spoilt(was, now, policies) {
+            let by_chart = || read.iter().filter(|cause| is_marker(cause) && by_text(cause));
+            let marked = || markers.iter().chain(by_chart()).copied();
+            let policies = marked().map(|cause| self.changes[cause].1.update.image.as_str());
+            if is_spoilt(was, now, policies) && marked().next().is_some() {
                 let why =
                     Diagnostic::new(format!("{} would run {now} in {}", new.id, image.object))
                         .with_help("mark a tag with `:tag`, and a name only where it stands whole");
-                faults.push(self.blame(index, &marked, why));
+                faults.push(self.blame(index, &marked().collect::<Vec<_>>(), why));
                 continue;
             }
 
@@ -135,11 +135,7 @@ impl Subjects<'_> {
                     };
                     Some(Fault { deployment: Some(index), suspects: vec![one], refusal })
                 }
-                None if markers.iter().copied().any(is_told)
-                    || read.iter().any(|cause| is_marker(cause) && by_text(cause)) =>
-                {
-                    None
-                }
+                None if markers.iter().copied().any(is_told) || by_chart().next().is_some() => None,
                 None => Some(self.fault(Some(index), read.iter().copied(), also())),
             });
         }

@@ -84,7 +84,9 @@ impl Pass<'_> {
             let mut planned = self.plan(Some(commit))?;
             if let Some(like) = like {
                 let wanted = BTreeSet::from_iter(&like.tags);
-                planned.plan = planned.plan.only(&planned.survey, |one| wanted.contains(&tag(one)));
+                let mut part = planned.plan.only(&planned.survey, |one| wanted.contains(&tag(one)));
+                part.tags = planned.plan.tags;
+                planned.plan = part;
             }
             let shipment = packing.pack(&planned.survey, &planned.plan)?;
             Ok((planned, shipment))
